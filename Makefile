@@ -1,0 +1,44 @@
+# Every target sets up .venv first. It needs Python 3.11 or newer, and no root.
+PYTHON ?= python3
+VENV := .venv
+export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
+
+.PHONY: demo test lint format pictures schemas
+
+demo: $(VENV)/.installed
+	$(VENV)/bin/snakemake
+	$(VENV)/bin/expgrid table
+
+test: $(VENV)/.installed-test
+	$(VENV)/bin/pytest -n 3 --dist worksteal
+
+lint: $(VENV)/.installed-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	for example in examples/*/; do $(VENV)/bin/mypy "$$example" || exit; done
+	$(VENV)/bin/snakefmt --check workflow
+	$(VENV)/bin/snakemake --lint
+
+format: $(VENV)/.installed-lint
+	$(VENV)/bin/ruff check --fix-only .
+	$(VENV)/bin/ruff format .
+	$(VENV)/bin/snakefmt workflow
+
+pictures: $(VENV)/.installed
+	$(VENV)/bin/python docs/pictures/make.py
+
+schemas: $(VENV)/.installed
+	$(VENV)/bin/python -m expgrid.schemas workflow/schemas
+
+$(VENV)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/python -m pip install --quiet --editable '.[$*]'
+	touch $@ $(VENV)/.installed

@@ -1,0 +1,48 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from harness.project import Backend, Project
+
+CLUSTERS = ("slurm", "oar", "pool")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--cluster",
+        choices=CLUSTERS,
+        help="run the promises and tests/clusters/NAME on that test cluster, and nothing else",
+    )
+
+
+def pytest_ignore_collect(collection_path, config):
+    tests = Path(__file__).parent
+    if collection_path.is_dir() or not collection_path.is_relative_to(tests):
+        return None
+    if cluster := config.getoption("cluster"):
+        folders = (tests / "promises", tests / "clusters" / cluster)
+        return not any(map(collection_path.is_relative_to, folders)) or None
+    return collection_path.is_relative_to(tests / "clusters") or None
+
+
+@pytest.fixture(scope="session")
+def backend(request):
+    """This machine, or the cluster that `tests/clusters/run.sh` has started."""
+    if cluster := request.config.getoption("cluster"):
+        return __import__(f"clusters.{cluster}.lab", fromlist=["connect"]).connect()
+    return Backend(flags=["--cores", "4"])
+
+
+@pytest.fixture
+def project(backend, request):
+    """A new project, in a path with a space that other users can reach."""
+    parent = Path(tempfile.mkdtemp(prefix="expgrid-test-", dir="/tmp"))
+    parent.chmod(0o755)
+    project = Project(parent / "my project", backend)
+    failures = request.session.testsfailed
+    yield project
+    project.close()
+    if request.session.testsfailed == failures:
+        shutil.rmtree(parent, ignore_errors=True)

@@ -1,0 +1,3 @@
+from expgrid.engine import attach
+
+grid = attach(workflow)

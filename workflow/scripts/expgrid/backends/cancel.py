@@ -1,0 +1,54 @@
+"""Stop live executions, wherever they run, and see that they have stopped."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+
+from expgrid.backends import by_scheduler, query_all
+from expgrid.backends.base import JobStatus, Unreachable
+from expgrid.backends.settle import settle
+from expgrid.runner.command import Command
+from expgrid.store import processes
+from expgrid.store.execution import Execution
+from expgrid.store.lease import BEAT_SECONDS
+
+_BY_THE_USER = JobStatus("ended", outcome="cancelled")
+
+
+def cancel(executions: Sequence[Execution], *, at_once: bool = False) -> list[str]:
+    """Commands get their warning and their grace, unless `at_once`. Returns warnings."""
+    for execution in executions:
+        execution.request_cancel()
+        if at_once:
+            execution.request_cancel(at_once=True)
+    submitted = [(e, submission) for e in executions if (submission := e.submission())]
+    statuses = query_all(submitted)
+    warnings = []
+    for scheduler, group in by_scheduler(submitted).items():
+        jobs = [(e, statuses[e.key]) for e, _ in group if statuses[e.key].state != "ended"]
+        try:
+            scheduler.cancel(jobs)
+        except Unreachable as error:
+            warnings.append(f"{error}; its jobs stop when their runners next look")
+    for execution in executions:
+        _await_runner(execution)
+        settle(execution, _BY_THE_USER)
+    return warnings
+
+
+def _await_runner(execution: Execution) -> None:
+    lease = execution.lease()
+    while (holder := lease.holder()).presence() == "alive":
+        assert holder.process
+        if (
+            not processes.is_visible(holder.process)
+            and time.time() - holder.beat > 4 * BEAT_SECONDS
+        ):
+            break  # if it wakes up, it finds its lease taken and kills its command
+        time.sleep(0.05)
+    record = execution.record()
+    leader = record["history"][-1]["process"] if record and record["history"] else None
+    while leader and (orphan := Command(leader)).has_survivors():
+        orphan.send("KILL")
+        time.sleep(0.05)

@@ -1,0 +1,186 @@
+"""The controller's side of every scheduler: submit, adopt, notice endings, submit again.
+
+Records are looked at often, because that is cheap and makes the next task start at once.
+Schedulers are asked seldom, and only to learn of jobs that ended without a verdict.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from expgrid import runner
+from expgrid.backends import backend_named, by_scheduler, query_all
+from expgrid.backends.base import JobStatus, Order, Refused, Scheduler, TryLater, Unreachable
+from expgrid.backends.settle import settle
+from expgrid.errors import UserError, describe
+from expgrid.store import verdict
+from expgrid.store.execution import Execution
+from expgrid.store.formats import Record, Submission, TaskFile
+
+_SHORTEST_TICK_SECONDS = 0.1
+_TICK_SECONDS_PER_JOB = 0.002
+
+
+def submit(execution: Execution, task: TaskFile, after: Sequence[str] = ()) -> str | None:
+    """Returns the job's id, or None after recording a refusal. Raises TryLater or Unreachable."""
+    scheduler, record = backend_named(task["backend"]), execution.record()
+    assert isinstance(scheduler, Scheduler)
+    assert record
+    submission: Submission = {
+        "backend": scheduler.name,
+        "token": os.urandom(8).hex(),
+        "id": None,
+        "time": time.time(),
+        "is_chained": bool(after),
+    }
+    execution.save_submission(submission)
+    try:
+        order = Order(execution, task, submission["token"], record["mem"], after)
+        submission["id"] = scheduler.submit(order)
+    except TryLater:
+        execution.save_submission(None)
+        raise
+    except Refused as refusal:
+        verdict.conclude(execution, record, task, "submit", str(refusal))
+        execution.save_submission(None)
+        return None
+    execution.save_submission(submission)
+    return submission["id"]
+
+
+@dataclass
+class _Watch:
+    execution: Execution
+    task: TaskFile
+    on_end: Callable[[bool], None]
+    follower: subprocess.Popen[bytes] | None = None
+    attended: int = 0
+    """The attempt after which the scheduler was last told of a hand-back."""
+
+
+class Dispatcher:
+    def __init__(self, query_seconds: float, say: Callable[[str], None]) -> None:
+        self._query_seconds, self._say = query_seconds, say
+        self._watches: dict[str, _Watch] = {}
+        self._paused_until: dict[str, float] = {}
+        self._said: set[str] = set()
+        self._wake = threading.Event()
+        self._is_closing = False
+        self._thread = threading.Thread(target=self._work, name="dispatcher", daemon=True)
+
+    def watch(self, execution: Execution, on_end: Callable[[bool], None]) -> None:
+        """See a prepared or live execution to its verdict, on the back end in its task file."""
+        self._watches[execution.key] = _Watch(execution, execution.task(), on_end)
+        if self._thread.ident is None:
+            self._thread.start()
+        self._wake.set()
+
+    def close(self) -> None:
+        """Stop watching. Jobs go on."""
+        self._is_closing = True
+        self._wake.set()
+        if self._thread.is_alive():
+            self._thread.join(timeout=5)  # a submission in flight is found by its token
+
+    def _work(self) -> None:
+        next_query = time.monotonic() + self._query_seconds
+        while not self._is_closing:
+            self._wake.clear()
+            try:
+                if time.monotonic() >= next_query:
+                    try:
+                        self._query()
+                    finally:
+                        next_query = time.monotonic() + self._query_seconds
+            except Exception as error:  # whatever went wrong, it is no proof that a job has ended
+                self._say_once(f"cannot follow the jobs just now: {error!r}")
+            for watch in list(self._watches.values()):
+                try:
+                    if not self._is_closing:
+                        self._advance(watch)
+                except Exception as error:
+                    is_expected = isinstance(error, UserError | OSError)
+                    problem = describe(error) if is_expected else repr(error)  # type: ignore[arg-type]
+                    self._say(f"{watch.task['label']}: {problem}")
+                    self._end(watch, is_done=False)
+            self._wake.wait(_SHORTEST_TICK_SECONDS + _TICK_SECONDS_PER_JOB * len(self._watches))
+
+    def _advance(self, watch: _Watch) -> None:
+        execution = watch.execution
+        if (record := execution.record()) is None:
+            raise UserError(f"{execution.file('record.json')}: missing or torn; launch again")
+        if record["state"] in ("done", "failed"):
+            self._finish(watch, record)
+        elif submission := execution.submission():
+            self._attend_hand_back(watch, record, submission)
+        elif not isinstance(backend_named(watch.task["backend"]), Scheduler):
+            self._follow_locally(watch)
+        elif execution.has("cancel"):
+            settle(execution)
+        elif time.monotonic() >= self._paused_until.get(record["stage"], 0):
+            self._submit(watch, record)
+
+    def _submit(self, watch: _Watch, record: Record) -> None:
+        try:
+            if job_id := submit(watch.execution, watch.task):
+                self._say(f"{watch.task['label']}: submitted as job {job_id}")
+        except (TryLater, Unreachable) as error:
+            self._say_once(f"waiting to submit: {error}")
+            # By stage, since a limit usually belongs to one stage's queue or QOS.
+            self._paused_until[record["stage"]] = time.monotonic() + self._query_seconds
+
+    def _attend_hand_back(self, watch: _Watch, record: Record, submission: Submission) -> None:
+        if record["handed_back"] == submission["token"] and watch.attended < record["attempts"]:
+            scheduler = backend_named(submission["backend"])
+            assert isinstance(scheduler, Scheduler)
+            if scheduler.attend_handed_back(watch.execution, submission):
+                watch.attended = record["attempts"]
+
+    def _follow_locally(self, watch: _Watch) -> None:
+        """Work that began on this machine ends here, whatever this launch's back end."""
+        if watch.follower is None:
+            watch.follower = subprocess.Popen([*runner.COMMAND, watch.execution.path])
+        elif watch.follower.poll() is not None:
+            self._end(watch, is_done=watch.follower.returncode == 0)
+
+    def _finish(self, watch: _Watch, record: Record) -> None:
+        if record["state"] == "done":
+            watch.execution.stamp()
+        watch.execution.save_submission(None)
+        self._paused_until.clear()  # a place in the queue has come free
+        self._end(watch, is_done=record["state"] == "done")
+
+    def _end(self, watch: _Watch, *, is_done: bool) -> None:
+        if self._watches.pop(watch.execution.key, None):
+            watch.on_end(is_done)
+
+    def _query(self) -> None:
+        executions = [watch.execution for watch in list(self._watches.values())]
+        submitted = [(e, submission) for e in executions if (submission := e.submission())]
+        statuses = query_all(submitted)
+        for scheduler, group in by_scheduler(submitted).items():
+            going_on = []
+            for execution, submission in group:
+                if self._note(execution, submission, status := statuses[execution.key]):
+                    going_on.append((execution, status))
+            scheduler.attend(going_on)
+
+    def _note(self, execution: Execution, submission: Submission, status: JobStatus) -> bool:
+        if status.state == "unknown":
+            self._say_once(f"waiting for an answer: {status.detail}")
+        elif status.state == "ended":
+            settle(execution, status)
+        elif status.id != submission["id"]:
+            submission["id"] = status.id
+            execution.save_submission(submission)
+        return status.state in ("queued", "running")
+
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self._say(message)

@@ -1,0 +1,82 @@
+"""expgrid cancel"""
+
+from __future__ import annotations
+
+import sys
+from argparse import ArgumentParser, Namespace
+
+from expgrid.backends.cancel import cancel
+from expgrid.cli.common import add_patterns, add_project_options, open_project
+from expgrid.errors import UserError
+from expgrid.grid.load import Source
+from expgrid.plan.inventory import Stored, take_inventory
+from expgrid.plan.selection import fits, select_tasks, split_patterns
+from expgrid.project import Project
+from expgrid.store.controller import ask_controller_to_stop
+from expgrid.store.folder import Store
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.epilog = "With no TASKS it stops everything, a live launch included."
+    add_patterns(parser)
+    parser.add_argument("--stray", action="store_true", help="only work that left the grid")
+    parser.add_argument("--now", action="store_true", help="kill commands with no time to save")
+    add_project_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.patterns or arguments.stray or arguments.config:
+        live = _chosen(open_project(arguments), arguments)
+    else:
+        store = _store_despite_errors(arguments)
+        live = _live(store)
+        if ask_controller_to_stop(store, patience=0 if arguments.now else 20):
+            print("Stopped the launch.")
+            live = list({found.execution.key: found for found in live + _live(store)}.values())
+    for warning in cancel([found.execution for found in live], at_once=arguments.now):
+        print(f"warning: {warning}", file=sys.stderr)
+    for found in live:
+        record = found.execution.record()
+        is_done = record is not None and record["state"] == "done"
+        print(f"{found.label}: {'had finished' if is_done else 'cancelled'}")
+    if not live:
+        print("No such task is queued or running.")
+
+
+def _live(store: Store) -> list[Stored]:
+    return [
+        found for found in take_inventory(store, ask_schedulers=False).values() if found.is_live
+    ]
+
+
+def _store_despite_errors(arguments: Namespace) -> Store:
+    """A half-edited grid or a missing input must not stand between a user and their GPUs."""
+    source = Source.find(arguments.configfile)
+    try:
+        data = source.read().data
+    except UserError:
+        if not source.results("results").is_dir():
+            raise
+        data = None
+    typed = data.get("results") if isinstance(data, dict) else None
+    return Store(source.results(typed if isinstance(typed, str) else "results"))
+
+
+def _chosen(project: Project, arguments: Namespace) -> list[Stored]:
+    plan = project.plan(ask_schedulers=False)
+    patterns = split_patterns(arguments.patterns)
+    strays = plan.strays() if patterns or arguments.stray else []
+    strays = [s for s in strays if not patterns or any(fits(s.label, p) for p in patterns)]
+    if arguments.stray:
+        return strays
+    # A pattern may name only work that has left the grid.
+    names = [str(task) for task in plan.grid.tasks]
+    in_grid = [
+        pattern
+        for pattern in patterns
+        if any(fits(name, pattern) for name in names)
+        or not any(fits(s.label, pattern) for s in strays)
+    ]
+    tasks = select_tasks(plan.grid.tasks, in_grid) if in_grid or not arguments.patterns else []
+    jobs = dict.fromkeys(plan.job(task) for task in tasks if project.is_selected(task))
+    return [job.stored for job in jobs if job.stored and job.is_live] + strays

@@ -1,0 +1,83 @@
+"""expgrid logs"""
+
+from __future__ import annotations
+
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+
+from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
+from expgrid.errors import UserError, abridge
+from expgrid.grid.tasks import Task
+from expgrid.plan.jobs import Plan
+from expgrid.project import Project
+from expgrid.store import files
+from expgrid.store.execution import LOGS, RUNNER_LOG
+from expgrid.store.lease import Lease
+
+_POLL_SECONDS = 0.2
+_CHUNK_BYTES = 1024**2
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_patterns(parser)
+    parser.add_argument("-f", "--follow", action="store_true", help="go on until the tasks end")
+    parser.add_argument("-n", "--lines", type=int, metavar="N", help="only the last N lines")
+    add_project_options(parser)
+
+
+def run(arguments: Namespace) -> None:
+    project = open_project(arguments)
+    tasks, printer = chosen_tasks(project, arguments), _Printer(arguments.lines)
+    plan = project.plan()
+    while arguments.follow and _may_go_on(project, plan, tasks):
+        # Looking at the whole grid costs more than looking at logs, the more so the larger it is.
+        for _ in range(5 + len(plan.inventory) // 200):
+            printer.print_new(plan, tasks)
+            time.sleep(_POLL_SECONDS)
+        plan = project.plan(ask_schedulers=False)
+    if not any(plan.job(task).stored for task in tasks):
+        raise UserError(f"{abridge(map(str, tasks))}: not started yet, so there is no log")
+    printer.print_new(plan, tasks)
+
+
+def _may_go_on(project: Project, plan: Plan, tasks: list[Task]) -> bool:
+    jobs = [plan.job(task) for task in tasks]
+    has_controller = Lease(project.store.private).holder().presence() == "alive"
+    return any(job.is_live or (has_controller and job.state == "waiting") for job in jobs)
+
+
+class _Printer:
+    def __init__(self, last_lines: int | None) -> None:
+        self._last_lines = last_lines
+        self._offsets: dict[str, int] = {}
+        self._current = ""
+        self._is_mid_line = False
+
+    def print_new(self, plan: Plan, tasks: list[Task]) -> None:
+        for task in tasks:
+            for name in (RUNNER_LOG, *LOGS) if (job := plan.job(task)).stored else ():
+                self._print(job.execution.file(name), f"{task} {name}")
+        sys.stdout.buffer.flush()
+
+    def _print(self, path: str, title: str) -> None:
+        is_first_look = path not in self._offsets
+        if (size := files.size(path)) <= self._offsets.setdefault(path, 0):
+            return
+        if path != self._current:
+            self._write(b"\n" * self._is_mid_line + f"==> {title} <==\n".encode())
+            self._current = path
+        if is_first_look and self._last_lines is not None:
+            lines = files.tail(path, self._last_lines) if self._last_lines > 0 else []
+            self._write("".join(f"{line}\n" for line in lines).encode())
+            self._offsets[path] = size
+            return
+        with open(path, "rb") as log:
+            log.seek(self._offsets[path])
+            while chunk := log.read(_CHUNK_BYTES):
+                self._write(chunk)
+            self._offsets[path] = log.tell()
+
+    def _write(self, data: bytes) -> None:
+        sys.stdout.buffer.write(data)
+        self._is_mid_line = bool(data) and not data.endswith(b"\n")

@@ -1,0 +1,224 @@
+"""The only module that touches Snakemake's private attributes. pyproject.toml bounds its version.
+
+The public hooks cannot keep expgrid's promises: `onstart` comes after the DAG is built, none of
+them runs when there is nothing to do, and a profile can be left out or overridden.
+"""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import snakemake.workflow
+from snakemake.scheduling.job_scheduler import JobScheduler
+from snakemake_interface_executor_plugins.settings import ExecMode
+
+from expgrid.errors import UserError, describe
+from expgrid.grid.load import Source
+from expgrid.launch.console import say
+from expgrid.launch.controller import Invocation, Launch
+from expgrid.launch.rules import GridRules
+from expgrid.plan.jobs import Job
+from expgrid.project import Options, Project
+
+Workflow = Any
+SnakemakeJob = Any
+
+# Executor plugins, by package, that hand their jobs to one of our back ends.
+_BACKENDS = {"snakemake_executor_plugin_expgrid_slurm": "slurm"}
+
+
+def attach(workflow: Workflow) -> GridRules:
+    """Load the grid and take part in whatever Snakemake goes on to do."""
+    with _plain_errors():
+        # Snakemake's own reading of the file has turned `no` into False, so it is read again.
+        configfiles = workflow.config_settings.configfiles
+        if len(configfiles) > 1:
+            raise UserError("--configfile: a grid is one file; name only one")
+        options = Options.parse(workflow.config_settings.config)
+        project = Project(Source.find(configfiles[0] if configfiles else None), options)
+        grid = GridRules(project, is_controller=workflow.exec_mode == ExecMode.DEFAULT)
+        if grid.is_controller:
+            project.validate()
+            workflow.expgrid = Engine(workflow, grid)
+    return grid
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """SystemExit is the one exception that Snakemake does not print with a traceback."""
+    try:
+        yield
+    except (UserError, OSError) as error:
+        say(describe(error))
+        sys.exit(1)
+
+
+class Engine:
+    def __init__(self, workflow: Workflow, grid: GridRules) -> None:
+        self._workflow, self._grid = workflow, grid
+        self._stages = frozenset(grid.project.grid.stages)
+        self._execute, workflow.execute = workflow.execute, self._execute_as_launch
+        self._build_dag, workflow._build_dag = workflow._build_dag, self._build_and_begin
+        self._is_executing = False
+        self._has_default_cores = workflow.resource_settings.cores is None
+        if self._has_default_cores:
+            workflow.resource_settings.cores = len(os.sched_getaffinity(0))
+        workflow.storage_settings.notemp |= "--immediate-submit" in sys.argv or "--is" in sys.argv
+
+    @property
+    def launch(self) -> Launch:
+        return self._grid.launch
+
+    def job_of(self, job: SnakemakeJob) -> Job | None:
+        """None for a job of the user's own rules."""
+        is_ours = not job.is_group() and job.rule.name in self._stages
+        return self._grid.jobs_by_id[job.wildcards.execution] if is_ours else None
+
+    def _execute_as_launch(self, **arguments: Any) -> Any:
+        with _plain_errors():
+            invocation = self._invocation(
+                arguments["executor_plugin"], arguments["executor_settings"]
+            )
+            self._grid.launch = Launch(self._grid.project, invocation)
+            self._adjust_settings(arguments)
+            self._is_executing = True
+            snakemake.workflow.JobScheduler = _Scheduler
+            try:
+                with self.launch.running():
+                    return self._execute(**arguments)
+            except KeyboardInterrupt:
+                sys.exit(130)
+            finally:
+                self._is_executing = False
+
+    def _invocation(self, plugin: Any, executor_settings: Any) -> Invocation:
+        workflow, common = self._workflow, plugin.common_settings
+        if common.touch_exec:
+            raise UserError(
+                "--touch cannot make a task done; after a harmless edit: expgrid accept"
+            )
+        if common.dryrun_exec:
+            plugin, executor_settings = _intended_executor()
+        package = plugin.executor.__module__.partition(".")[0]
+        backend = "local" if plugin.common_settings.local_exec else _BACKENDS.get(package, "other")
+        if self._grid.project.options.after and backend != "slurm":
+            raise UserError(
+                "--config after: only Slurm can wait for other jobs; add --profile slurm"
+            )
+        dag = workflow.dag_settings
+        return Invocation(
+            backend=backend,
+            is_real=not common.dryrun_exec,
+            is_dry_run=common.dryrun_exec,
+            forced_stages=self._stages if dag.forceall else self._stages & set(dag.forcerun),
+            prints_commands=workflow.output_settings.printshellcmds,
+            query_seconds=workflow.remote_execution_settings.seconds_between_status_checks,
+        )
+
+    def _adjust_settings(self, arguments: dict[str, Any]) -> None:
+        workflow, dag = self._workflow, self._workflow.dag_settings
+        workflow.execution_settings.lock = False  # ours needs no --unlock after a kill
+        workflow.execution_settings.keep_going = True
+        dag.force_incomplete = True  # likewise for the user's own rules
+        dag.forcerun = set(dag.forcerun) - self._stages
+        if named := self._stages & set(dag.targets):  # `snakemake train`
+            if dag.forcetargets:
+                raise UserError(f"--force: to run a stage again, write -R {min(named)}")
+            dag.targets, dag.until = set(dag.targets) - named, {*dag.until, *named}
+        if self.launch.invocation.backend == "local":
+            workflow.scheduling_settings.max_jobs_per_timespan = None
+            workflow.global_resources["_cores"] = workflow.resource_settings.cores
+        elif self._has_default_cores:
+            workflow.resource_settings.cores = None
+        # The default scheduler starts a solver process for every decision.
+        if arguments["scheduler_plugin"].name == "ilp":
+            registry = snakemake.scheduling.job_scheduler.SchedulerPluginRegistry()
+            arguments["scheduler_plugin"] = registry.get_plugin("greedy")
+            arguments["scheduler_settings"] = arguments["greedy_scheduler_settings"]
+
+    def _build_and_begin(self) -> None:
+        workflow = self._workflow
+        with _plain_errors():
+            _ = self.launch.plan  # here, because errors in input functions get a traceback
+            self._keep_no_metadata(workflow.persistence)
+            self._label_by_name(workflow.dag)
+            self._build_dag()
+            if not self._is_executing:
+                return
+            dag = workflow.dag
+            asked_for = {self.job_of(job) for job in dag.bfs(dag._dependencies, *dag.targetjobs)}
+            to_run = [j for j in self.launch.plan.jobs if j in asked_for and j.state != "done"]
+            limits = self.launch.begin(to_run)
+            for stage in self._stages:
+                limits |= self._grid.project.site.job_limits(stage)
+            for name, limit in limits.items():
+                if name not in workflow.global_resources:
+                    workflow.register_resource(name, limit)
+
+    def _keep_no_metadata(self, persistence: Any) -> None:
+        """Records are the truth. Snakemake's provenance serves the user's own rules alone."""
+        started, finished = persistence.started, persistence.finished
+
+        def started_unless_ours(job: SnakemakeJob, external_jobid: str | None = None) -> None:
+            if job.rule.name not in self._stages:
+                started(job, external_jobid=external_jobid)
+
+        async def finished_unless_ours(job: SnakemakeJob) -> None:
+            if job.rule.name not in self._stages:
+                await finished(job)
+
+        persistence.started, persistence.finished = started_unless_ours, finished_unless_ours
+
+    def _label_by_name(self, dag: Any) -> None:
+        new_wildcards = dag.new_wildcards
+
+        def label(job: SnakemakeJob) -> Any:
+            ours = self.job_of(job)
+            return {("name", ours.task.name)} if ours else new_wildcards(job)
+
+        dag.new_wildcards = label
+
+
+def _intended_executor() -> tuple[Any, Any]:
+    """Under -n, Snakemake tells a workflow only of the dry-run executor. Its caller knows more."""
+    frame: Any = sys._getframe()
+    while frame.f_code.co_name != "execute_workflow":
+        frame = frame.f_back
+    return frame.f_locals["executor_plugin"], frame.f_locals["executor_settings"]
+
+
+class _Scheduler(JobScheduler):  # type: ignore[misc]
+    """Writes each task's folder at the last moment, so that a large grid starts at once."""
+
+    def __init__(self, workflow: Workflow, *arguments: Any) -> None:
+        self._engine: Engine = workflow.expgrid
+        super().__init__(workflow, *arguments)
+        # Snakemake would wait for running jobs, and so keep the next launch out for days.
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def run(self, jobs: list[SnakemakeJob], executor: Any = None) -> None:
+        super().run([job for job in jobs if self.dryrun or self._prepare(job)], executor)
+
+    def _prepare(self, job: SnakemakeJob) -> bool:
+        try:
+            if ours := self._engine.job_of(job):
+                self._engine.launch.starting(ours)
+        except (UserError, OSError) as error:
+            say(f"{ours}: {describe(error)}")
+            self.error_callback(job)
+            return False
+        return True
+
+    def _handle_error(self, job: SnakemakeJob, postprocess_job: bool = True) -> None:
+        ours = self._engine.job_of(job)
+        # Cleaning up would delete a stamp that a live runner has just written.
+        super()._handle_error(job, postprocess_job=postprocess_job and ours is None)
+        if ours and job in self.failed and self._engine.launch.wants_another_job(ours):
+            self.failed.discard(job)
+            self._errors = bool(self.failed)
+            self.workflow.dag._ready_jobs.add(job)

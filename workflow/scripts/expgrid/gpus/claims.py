@@ -1,0 +1,82 @@
+"""Claims on this host's GPUs, shared by every project and user on it.
+
+A claim is a file that is locked for as long as its runner or its command lives, so a crash
+cannot leave one behind. They are kept on the local disk, where `flock` works.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from expgrid.gpus.choice import Claim
+from expgrid.store import files, processes
+
+
+def claims_folder() -> str:
+    # Not TMPDIR, which differs between users.
+    return os.environ.get("EXPGRID_CLAIMS", "/tmp/expgrid-gpu-claims")
+
+
+@contextmanager
+def deciding() -> Iterator[None]:
+    """Shut out other runners between reading the claims and adding one."""
+    folder = claims_folder()
+    with suppress(FileExistsError):
+        os.mkdir(folder)
+        os.chmod(folder, 0o1777)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def live_claims() -> dict[str, list[Claim]]:
+    """By GPU UUID. Call it while `deciding`."""
+    claims = defaultdict(list)
+    for name in files.entries(folder := claims_folder()):
+        path = os.path.join(folder, name)
+        with suppress(OSError, ValueError, KeyError, TypeError), open(path) as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                content, *leader = map(json.loads, file)
+                claim = Claim(content["label"], content["gpu_mem"], partial(_owns, leader))
+                for uuid in content["uuids"]:
+                    claims[uuid].append(claim)
+            else:
+                os.unlink(path)
+    return claims
+
+
+class HeldClaim:
+    def __init__(self, uuids: list[str], label: str, gpu_mem: int | None) -> None:
+        """Call it while `deciding`."""
+        self._path = os.path.join(claims_folder(), os.urandom(8).hex())
+        self.descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
+        os.fchmod(self.descriptor, 0o644)
+        fcntl.flock(self.descriptor, fcntl.LOCK_EX)
+        self._append({"uuids": uuids, "label": label, "gpu_mem": gpu_mem})
+
+    def name_leader(self, leader: processes.Identity) -> None:
+        with deciding():
+            self._append(leader)
+
+    def release(self) -> None:
+        files.remove(self._path)
+        os.close(self.descriptor)
+
+    def _append(self, content: object) -> None:
+        os.write(self.descriptor, json.dumps(content).encode() + b"\n")
+
+
+def _owns(leaders: list[processes.Identity], pid: int) -> bool:
+    found = processes.status(pid)
+    return bool(found and any(processes.belongs(pid, found, leader) for leader in leaders))

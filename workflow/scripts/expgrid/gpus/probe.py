@@ -1,0 +1,88 @@
+"""Read nvidia-smi's CSV queries, from this host or another."""
+
+from __future__ import annotations
+
+import subprocess
+from typing import NamedTuple
+
+_FORMAT = "--format=csv,noheader,nounits"
+# Names come last, because they may hold commas and nothing is quoted.
+GPU_QUERY = ("nvidia-smi", "--query-gpu=index,uuid,memory.total,memory.used,name", _FORMAT)
+PROCESS_QUERY = (
+    "nvidia-smi",
+    "--query-compute-apps=gpu_uuid,pid,used_memory,process_name",
+    _FORMAT,
+)
+_TIMEOUT_SECONDS = 60
+
+
+class ProbeError(Exception):
+    """The state of the GPUs is unknown."""
+
+
+class GpuProcess(NamedTuple):
+    pid: int | None
+    mem: int | None
+    name: str
+
+
+class Gpu(NamedTuple):
+    """Memory is in MiB, and None where the driver does not say."""
+
+    number: int
+    uuid: str
+    name: str
+    total: int | None
+    used: int | None
+    processes: list[GpuProcess]
+
+    def is_among(self, devices: list[str] | None) -> bool:
+        """`devices` are indices or the beginnings of UUIDs, as CUDA takes them. None is all."""
+        return devices is None or any(
+            device == str(self.number)
+            or (device.startswith("GPU-") and self.uuid.startswith(device))
+            for device in devices
+        )
+
+
+def probe() -> list[Gpu]:
+    return parse(_run(GPU_QUERY), _run(PROCESS_QUERY))
+
+
+def parse(gpu_rows: str, process_rows: str) -> list[Gpu]:
+    gpus = {
+        uuid: Gpu(int(index), uuid, name, _number(total), _number(used), [])
+        for index, uuid, total, used, name in _rows(gpu_rows, 5)
+        if index.isdigit()
+    }
+    for uuid, pid, mem, name in _rows(process_rows, 4):
+        # A process on an unnamed device could be on any of them.
+        for gpu in gpus.values() if uuid.startswith("[") else [gpus.get(uuid)]:
+            if gpu:
+                gpu.processes.append(GpuProcess(_number(pid), _number(mem), name))
+    return list(gpus.values())
+
+
+def _rows(text: str, width: int) -> list[list[str]]:
+    rows = ([field.strip() for field in line.split(",", width - 1)] for line in text.splitlines())
+    return [row for row in rows if len(row) == width]  # warnings share this stream
+
+
+def _number(field: str) -> int | None:
+    digits = field.removesuffix("MiB").strip()
+    return int(digits) if digits.isdigit() else None
+
+
+def _run(query: tuple[str, ...]) -> str:
+    try:
+        answer = subprocess.run(
+            query, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS
+        )
+    except OSError:
+        raise ProbeError("nvidia-smi is not installed") from None
+    except subprocess.TimeoutExpired:
+        raise ProbeError("nvidia-smi does not answer") from None
+    if answer.returncode:
+        message = (answer.stdout + answer.stderr).strip().partition("\n")[0]
+        raise ProbeError(f"nvidia-smi failed: {message or answer.returncode}")
+    return answer.stdout

@@ -1,0 +1,94 @@
+"""Load a grid file: validate it, expand it, and give every task its version."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from expgrid.errors import UserError
+from expgrid.grid import checks
+from expgrid.grid.model import GridFile
+from expgrid.grid.runs import Run, expand_runs
+from expgrid.grid.stages import compile_stages
+from expgrid.grid.tasks import PlaceholderError, Task, build_tasks
+from expgrid.grid.versions import assign_version
+from expgrid.store.inputs import InputHasher, MissingInput
+from expgrid.yamlfile.document import Document
+from expgrid.yamlfile.validate import validate
+
+DEFAULT_GRID = "config/config.yaml"
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a grid comes from."""
+
+    project: Path
+    path: Path
+
+    @classmethod
+    def find(cls, configfile: str | os.PathLike[str] | None) -> Source:
+        project = Path.cwd()
+        if configfile is None and not (project / DEFAULT_GRID).exists():
+            remedy = "go to the project folder, pass --configfile FILE, or run: expgrid init"
+            raise UserError(f"{DEFAULT_GRID}: not found; {remedy}")
+        return cls(project, Path(os.path.abspath(configfile or DEFAULT_GRID)))
+
+    @property
+    def name(self) -> str:
+        is_inside = self.path.is_relative_to(self.project)
+        return str(self.path.relative_to(self.project) if is_inside else self.path)
+
+    def read(self) -> Document:
+        return Document.read(self.path, self.name)
+
+    def results(self, typed: str) -> Path:
+        return Path(os.path.abspath(self.project / os.path.expanduser(typed)))
+
+
+class Grid:
+    """Runs and tasks are worked out on first use, since versions may read large inputs."""
+
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.document = source.read()
+        self.file = validate(self.document, GridFile)
+        self.stages = compile_stages(self.file, self.document)
+        checks.check_design(self.file, self.document, self.stages)
+        self.results = source.results(self.file.results)
+        is_shared = source.project.is_relative_to(self.results.resolve()) or self.results.is_file()
+        if is_shared or re.search(r"[{}<>]|\$\w", self.file.results):
+            problem = "must be a folder of its own, with no placeholder or variable, like results"
+            raise self.document.error(("results",), problem)
+        self.hasher = InputHasher(str(source.project), str(self.results))
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        return expand_runs(self.file, self.document)
+
+    @cached_property
+    def tasks(self) -> list[Task]:
+        tasks = build_tasks(self.file, self.document, self.stages, self.runs)
+        for task in tasks:
+            checks.check_time(task, self.document)
+            try:
+                self._hash_inputs(task)
+                task.paths(task.stage.outputs)
+                assign_version(task)
+            except PlaceholderError as error:
+                location = ("stages", task.stage.name)
+                raise self.document.error(location, str(error), quoting=str(error.slot)) from None
+        return tasks
+
+    def _hash_inputs(self, task: Task) -> None:
+        for index, template in enumerate(task.stage.inputs):
+            for typed in task.paths([template]):
+                try:
+                    pattern, digest = self.hasher.identify(typed)
+                except MissingInput as error:
+                    location = ("stages", task.stage.name, "inputs", index)
+                    raise self.document.error(location, str(error)) from None
+                task.inputs[pattern] = digest

@@ -1,0 +1,222 @@
+"""The grid file. This one model validates it and yields its JSON schema."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
+
+from expgrid.units import parse_duration
+from expgrid.yamlfile.fields import (
+    SCALAR_SCHEMA,
+    Duration,
+    Environment,
+    Many,
+    Memory,
+    Options,
+    Section,
+    Text,
+    Whole,
+    as_list,
+    as_text,
+    fault_at,
+    keys_match,
+)
+
+Scalar = str | bool | None
+Value = Scalar | list[Scalar]
+
+WORD = r"[^\W\d][\w-]*"
+# Dots, slashes and the prefixes are there for Hydra's override keys.
+PARAMETER_NAME = r"[+~]{0,2}\w[\w./@-]*"
+_PARAMETER_REMEDY = "write it like lr, batch-size or model.depth, with a space after its colon"
+
+
+def _value(value: Any) -> Value:
+    if isinstance(value, dict):
+        raise ValueError("a parameter cannot hold key: value pairs; use names like optimizer.lr")
+    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        raise ValueError("a list parameter holds plain values; put a nested one in quotes")
+    return list(value) if isinstance(value, list) else value
+
+
+def _alternatives(value: Any) -> Any:
+    if value is None or value == []:
+        raise ValueError("has no values; list them like [a, b]")
+    if isinstance(value, str) and re.search(r", |^-\S+ -", value):
+        raise ValueError(f'"{value}" is one value; write a list like [a, b]')
+    return as_list(value)
+
+
+def _sweep(sweep: Any) -> dict[str, list[Value]] | list[dict[str, Value]]:
+    is_rows = isinstance(sweep, list) and sweep and all(isinstance(row, dict) for row in sweep)
+    if not (is_rows or isinstance(sweep, dict)):
+        raise ValueError("write lists of values like {lr: [0.1, 0.01]}, or a list of mappings")
+
+    def checked(key: str, values: Any) -> Any:
+        if not re.fullmatch(PARAMETER_NAME, key):
+            raise fault_at(key, f'"{key}" is not a valid name; {_PARAMETER_REMEDY}')
+        try:
+            return _value(values) if is_rows else [_value(v) for v in _alternatives(values)]
+        except ValueError as error:
+            raise fault_at(key, f"{key}: {error}") from None
+
+    if is_rows:
+        return [{key: checked(key, value) for key, value in row.items()} for row in sweep]
+    return {key: checked(key, values) for key, values in sweep.items()}
+
+
+def _metrics(metrics: Any) -> str | dict[str, str]:
+    if isinstance(metrics, str):
+        return metrics
+    if not isinstance(metrics, dict):
+        raise ValueError(r"write a file name, or a pattern per metric like {acc: 'acc=(\S+)'}")
+    for name, pattern in metrics.items():
+        try:
+            groups = re.compile(as_text(pattern)).groups
+        except (re.error, ValueError) as error:
+            raise fault_at(name, f"{name}: not a regular expression ({error}); mend it") from None
+        if groups != 1:
+            raise fault_at(name, f"{name}: put one pair of parentheses around the number")
+    return dict(metrics)
+
+
+def _grace(value: Any) -> float:
+    text = as_text(value)
+    return float(text) if re.fullmatch(r"\d{1,9}(\.\d+)?", text) else parse_duration(text)
+
+
+def _signal_name(value: Any) -> str:
+    return as_text(value).upper().removeprefix("SIG")
+
+
+Params = Annotated[
+    dict[
+        str,
+        Annotated[
+            Value,
+            PlainValidator(_value),
+            WithJsonSchema({"anyOf": [SCALAR_SCHEMA, {"type": "array", "items": SCALAR_SCHEMA}]}),
+        ],
+    ],
+    keys_match(PARAMETER_NAME, _PARAMETER_REMEDY),
+]
+Values = Annotated[Many[Text], BeforeValidator(_alternatives)]
+Condition = Annotated[dict[str, Annotated[Many[Text], Field(min_length=1)]], Field(min_length=1)]
+
+
+class Resources(Section):
+    gpus: Whole = Field(0, ge=0, le=4096)
+    """GPUs for each task, all on one host."""
+    gpu_type: Text | None = None
+    """The GPU model, such as v100. Any model if unset."""
+    gpu_mem: Memory | None = None
+    """Memory needed on each GPU, such as 8G. Tasks that declare it may share a card."""
+    cpus: Whole | None = Field(None, ge=1, le=100_000)
+    """CPU cores. If unset, the site's per_gpu, else 1."""
+    mem: Memory | None = None
+    """Host memory, such as 32G. If unset, the site's per_gpu."""
+    time: Duration | None = None
+    """The limit of one slice, such as 3h, 92:00:00 or 7-0."""
+    sbatch: Options = []
+    """Further sbatch options for these tasks. Other back ends ignore them."""
+
+
+class Stage(Section):
+    command: Text
+    """Shell text with placeholders, run from the project folder."""
+    needs: Many[Text] | None = None
+    """Stages to finish first, besides those that placeholders name. If unset, train needs
+    prepare and eval needs train."""
+    per: Many[Text] | None = None
+    """The coordinates that tell tasks apart. If unset: experiment, every axis and replica."""
+    local: bool = False
+    """Run on the submitting machine, whatever the back end."""
+    params: Params = {}
+    """Parameters that only this stage sees."""
+    inputs: Many[Text] = []
+    """Files, folders or globs whose content is part of the version."""
+    outputs: Many[Text] = []
+    """Paths or globs under {dir} that must exist when the task ends."""
+    env: Environment = {}
+    """Environment variables. Placeholders are allowed."""
+    resources: Resources = Field(default_factory=Resources)
+    """What each task asks for."""
+    slices: Whole = Field(1, ge=1, le=100_000)
+    """How many times a task may reach its time limit, or exit 0 without its outputs."""
+    signal: Annotated[
+        Literal["TERM", "INT", "HUP", "USR1", "USR2"], BeforeValidator(_signal_name)
+    ] = "TERM"
+    """The warning that the command gets before its time limit."""
+    grace: (
+        Annotated[float, PlainValidator(_grace), WithJsonSchema({"type": ["string", "number"]})]
+        | None
+    ) = None
+    """How long before the limit the warning comes. If unset, a tenth of time, at most 2m."""
+    on_timeout: Literal["fail", "done"] = "fail"
+    """done: the end of the last slice is this stage's normal end."""
+    retries: Whole = Field(0, ge=0, le=100_000)
+    """Further attempts after a crash, with twice the memory after running out of it."""
+    metrics: Annotated[
+        str | dict[str, str],
+        PlainValidator(_metrics),
+        WithJsonSchema({"type": ["string", "object"], "additionalProperties": {"type": "string"}}),
+    ] = "metrics.json"
+    """A JSON file under {dir}, or for each metric a pattern to find in standard output."""
+
+
+class Experiment(Section):
+    params: Params = {}
+    """Parameters, over the grid's defaults."""
+    sweep: Annotated[
+        dict[str, list[Value]] | list[dict[str, Value]],
+        PlainValidator(_sweep),
+        WithJsonSchema({"type": ["object", "array"], "items": {"type": "object"}}),
+    ] = {}
+    """Lists of values, giving their product; or a list of mappings, giving those rows."""
+
+
+class Override(Section):
+    when: Condition
+    """The runs to change: coordinates, variant or parameters, by value, list or glob."""
+    params: Params = {}
+    """Parameters to set for those runs."""
+    resources: dict[str, Resources] = {}
+    """Resources to set for those runs, by stage."""
+
+
+class Report(Section):
+    metric: Text | None = None
+    """The metric that tables show first."""
+    lower_is_better: bool = False
+    """Whether the best value is the lowest."""
+    select_on: Text | None = None
+    """The metric by which each experiment's best variant is picked."""
+
+
+class GridFile(Section):
+    """A grid of experiments for expgrid."""
+
+    axes: Annotated[dict[str, Values], keys_match(WORD, "write it like lang or test_set")] = {}
+    """The dimensions of the grid, each with its values."""
+    replicas: Whole = Field(1, ge=1)
+    """How many times each variant runs, with {seed} from 0."""
+    params: Params = {}
+    """Default parameters for every experiment."""
+    experiments: Annotated[dict[str, Experiment], Field(min_length=1)]
+    """Named sets of parameters."""
+    exclude: Many[Condition] = []
+    """Runs to leave out: coordinates, variant or parameters, by value, list or glob."""
+    overrides: Many[Override] = []
+    """Changes for some runs. Later ones win."""
+    stages: Annotated[
+        dict[str, Stage],
+        Field(min_length=1),
+        keys_match(r"[A-Za-z][A-Za-z0-9_-]{0,59}", "write it like train or eval_dev"),
+    ]
+    """The steps of a run. Each is a Snakemake rule of the same name."""
+    report: Report = Field(default_factory=Report)
+    """What the tables show."""
+    results: Text = "results"
+    """The results folder."""

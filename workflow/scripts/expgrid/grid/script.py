@@ -1,0 +1,45 @@
+"""The shell script of one task: its environment and its command, with values filled in."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable
+
+from expgrid.grid.quoting import Quoter
+from expgrid.grid.tasks import Task
+from expgrid.grid.template import Placeholder
+
+# The runner sets these once the task has a host and its GPUs.
+_SET_BY_RUNNER = {"host": "EXPGRID_HOST", "gpu_ids": "EXPGRID_GPU_IDS"}
+
+
+def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> str:
+    quoter = Quoter()
+
+    def words(slot: Placeholder) -> list[str]:
+        if slot.kind == "folder":
+            return [folder_of(upstream) for upstream in task.needs[slot.stage]]
+        if slot.kind == "place":
+            return [folder_of(task) if slot.name == "dir" else python]
+        return task.words(slot)
+
+    def in_command(part: str | Placeholder) -> str:
+        if isinstance(part, str):
+            return part
+        if part.kind == "place" and part.name in _SET_BY_RUNNER:
+            return quoter.variable(part, _SET_BY_RUNNER[part.name])
+        return quoter.words(part, words(part))
+
+    def in_environment(part: str | Placeholder) -> str:
+        if isinstance(part, str):
+            return part and shlex.quote(part)
+        if part.kind == "place" and part.name in _SET_BY_RUNNER:
+            return f'"${_SET_BY_RUNNER[part.name]}"'
+        return shlex.quote(" ".join(words(part)))
+
+    command = "".join(map(in_command, task.stage.command))
+    exports = [
+        f"export {key}={''.join(map(in_environment, template))}"
+        for key, template in task.stage.env.items()
+    ]
+    return "\n".join([*exports, *quoter.assignments(), command])

@@ -1,0 +1,1 @@
+"""One `snakemake` command, from its first lines to its tables."""

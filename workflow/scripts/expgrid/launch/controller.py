@@ -1,0 +1,204 @@
+"""The controller's part in a launch. It knows Snakemake only through `expgrid.engine`."""
+
+from __future__ import annotations
+
+import signal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+from expgrid.backends import backend_named
+from expgrid.backends.base import Backend, Demand, JobStatus, Order, Scheduler
+from expgrid.backends.cancel import cancel
+from expgrid.backends.dispatcher import Dispatcher
+from expgrid.backends.settle import settle
+from expgrid.errors import UserError
+from expgrid.grid.tasks import Task
+from expgrid.launch import console, messages
+from expgrid.launch.console import say
+from expgrid.launch.preparation import Preparer
+from expgrid.plan.inventory import take_inventory
+from expgrid.plan.jobs import Job, Plan
+from expgrid.project import Project
+from expgrid.report.views import refresh_views
+from expgrid.store.controller import control
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """What the command line asks for. The defaults describe a drawing of the DAG."""
+
+    backend: str = "local"
+    is_real: bool = False
+    is_dry_run: bool = False
+    forced_stages: frozenset[str] = frozenset()
+    prints_commands: bool = False
+    query_seconds: float = 10
+
+
+class Launch:
+    def __init__(self, project: Project, invocation: Invocation) -> None:
+        self.project, self.invocation = project, invocation
+        self.to_run: list[Job] = []
+        self.dispatcher = Dispatcher(invocation.query_seconds, say)
+        self._prepared: set[Job] = set()
+        self._has_begun = False
+        self._interrupts = 0
+
+    @cached_property
+    def plan(self) -> Plan:
+        project = self.project
+        inventory = take_inventory(project.store)
+        if self.invocation.is_real:
+            for found in inventory.values():
+                if found.is_unsettled:
+                    settle(found.execution, found.job)
+                    inventory[found.execution.key] = found.reread()
+                elif found.record is None:  # or Snakemake would take it for done
+                    found.execution.unstamp()
+        plan = Plan(
+            project.grid, inventory, self._is_forced if self.invocation.forced_stages else None
+        )
+        if project.selected_runs is not None:
+            for job in plan.jobs:  # of equal tasks, a selected one lends its name and resources
+                job.tasks.sort(key=lambda task: not project.is_selected(task))
+        return plan
+
+    @cached_property
+    def preparer(self) -> Preparer:
+        return Preparer(self.project, self.plan)
+
+    @cached_property
+    def wanted(self) -> dict[Job, None]:
+        """The selected jobs, less those that gather from unfinished ones outside the selection."""
+        wanted: dict[Job, None] = {}
+        for job in self.plan.jobs:
+            is_reachable = all(need.state == "done" or need in wanted for need in job.needs)
+            if is_reachable and self.project.is_selected(job.task):
+                wanted[job] = None
+        return wanted
+
+    def backend_of(self, job: Job) -> Backend:
+        return backend_named("local" if job.task.stage.settings.local else self.invocation.backend)
+
+    def demand(self, job: Job) -> Demand:
+        return Demand(job.task, self.project.resources(job.task))
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Hold the results folder, and leave it with fresh links and tables whatever happens."""
+        self.project.validate()
+        if not self.invocation.is_real:
+            yield
+            return
+        with control(self.project.store):
+            self.project.grid.hasher.save_cache()
+            signal.signal(signal.SIGINT, self._on_interrupt)
+            try:
+                with console.showing(self):
+                    yield
+            finally:
+                self.dispatcher.close()
+                if self._has_begun:
+                    self._end()
+
+    def begin(self, to_run: Sequence[Job]) -> dict[str, int]:
+        """Called once the DAG is known, before anything starts. Returns resource limits."""
+        self.to_run = list(to_run)
+        warnings, limits = list(self.project.warnings), {}
+        groups: dict[Backend, list[Demand]] = {backend_named(self.invocation.backend): []}
+        for job in to_run:
+            if not job.is_live:
+                groups.setdefault(self.backend_of(job), []).append(self.demand(job))
+        for backend, demands in groups.items():
+            try:
+                warnings += backend.admit(self.project, demands)
+            except UserError as error:
+                if self.invocation.is_real:
+                    raise
+                warnings.append(f"a real launch would be refused: {error}")
+            if backend.name == self.invocation.backend:
+                limits = backend.capacity(self.project)
+        for line in messages.opening(self.project, self.plan, to_run, self.invocation.backend):
+            say(line)
+        for warning in warnings:
+            say(f"warning: {warning}")
+        if self.invocation.is_real:
+            self._commit()
+        elif self.invocation.prints_commands:
+            self._preview()
+        return limits
+
+    def starting(self, job: Job) -> None:
+        """Called just before Snakemake hands the job to its executor."""
+        if job in self._prepared or job.state == "done":
+            return
+        self._prepared.add(job)
+        self.preparer.prepare(job, self.backend_of(job))
+        if job.is_live and job.execution.submission() and not self._is_dispatched(job):
+            self.dispatcher.watch(job.execution, lambda _: None)  # its follower waits for this
+
+    def wants_another_job(self, job: Job) -> bool:
+        """After a failed job of a foreign executor: whether slices or retries are left."""
+        if self.backend_of(job).name != "other" or job.is_live or self._interrupts:
+            return False
+        before = job.execution.record()
+        if before and before["state"] == "queued" and before["handed_back"] is not None:
+            before["handed_back"] = None
+            job.execution.save(before)
+            return True
+        record = settle(job.execution, JobStatus("ended", detail="the executor reports a failure"))
+        return record is not None and record["state"] == "queued"
+
+    def _is_dispatched(self, job: Job) -> bool:
+        return isinstance(self.backend_of(job), Scheduler)
+
+    def _is_forced(self, task: Task) -> bool:
+        return task.stage.name in self.invocation.forced_stages and self.project.is_selected(task)
+
+    def _commit(self) -> None:
+        self.project.store.register_grid(self.project.grid.source.name)
+        self._has_begun = True
+        to_run = set(self.to_run)
+        for job in self.plan.jobs:
+            is_reading_torn = any(need in to_run and need.stored for need in job.needs)
+            for found in job.displaces if job in to_run or is_reading_torn else ():
+                found.execution.retire()
+
+    def _preview(self) -> None:
+        for job in self.to_run:
+            backend = self.backend_of(job)
+            script = self.preparer.script(job.task, backend)
+            say(f"\n# {job}\n{script}")
+            if isinstance(backend, Scheduler) and not job.is_live:
+                task = self.preparer.task_file(job, backend, script)
+                if line := backend.preview(Order(job.execution, task, "TOKEN", task["mem"])):
+                    say(line)
+
+    def _local_work(self) -> list[Job]:
+        return [
+            job
+            for job in self.to_run
+            if (job in self._prepared or job.is_live)
+            and (record := job.execution.record())
+            and record["state"] in ("queued", "running")
+            and job.execution.task()["backend"] == "local"
+        ]
+
+    def _on_interrupt(self, *_: object) -> None:
+        self._interrupts += 1
+        with suppress(OSError):
+            for job in self._local_work():
+                job.execution.request_cancel(at_once=self._interrupts > 1)
+        if self._interrupts != 2:
+            raise KeyboardInterrupt
+
+    def _end(self) -> None:
+        if self._interrupts and (stopping := self._local_work()):
+            say("Waiting for local tasks to save and stop; press Ctrl-C again to kill them.")
+            cancel([job.execution for job in stopping])
+        plan = self.project.plan(ask_schedulers=False) if self.to_run else self.plan
+        refresh_views(plan)
+        for line in messages.closing(plan, self.to_run):
+            say(line)

@@ -1,0 +1,1 @@
+"""Match what the grid asks for with what the results folder holds."""

@@ -1,0 +1,75 @@
+"""How a job differs from the last result of the same name: why it runs, and what to accept."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from expgrid.errors import abridge
+from expgrid.grid.tasks import Task
+from expgrid.grid.versions import command_digest
+from expgrid.plan.inventory import Stored
+from expgrid.plan.jobs import Job, Plan
+from expgrid.store.links import Links
+
+
+def predecessor(plan: Plan, job: Job) -> Stored | None:
+    links = Links(plan.store)
+    for task in job.tasks:
+        execution = links.last_done(task.stage.name, task.name)
+        if execution and (found := plan.inventory.get(execution.key)) and found.state == "done":
+            return found
+    return None
+
+
+def why_it_runs(plan: Plan, job: Job) -> str:
+    if job.is_live:
+        return "adopted"
+    if job.displaces:
+        return "forced"
+    if job.stored:
+        return f"failed before ({job.stored.reason})" if job.stored.reason else "interrupted"
+    if not plan.inventory or (before := predecessor(plan, job)) is None:
+        return "new"
+    return "reset" if before.is_retired else what_changed(job, before)
+
+
+def what_changed(job: Job, before: Stored) -> str:
+    record, task = before.record, job.task
+    assert record
+    if record["definition"] == task.definition:
+        return "something it needs changed"
+    patterns = sorted({*task.inputs, *record["inputs"]})
+    changed = [p for p in patterns if task.inputs.get(p) != record["inputs"].get(p)]
+    if record["command_digest"] != command_digest(task):
+        changed.insert(0, "command")
+    return f"{abridge(changed) or 'env or time budget'} changed"
+
+
+@dataclass(frozen=True)
+class Carried:
+    job: Job
+    result: Stored
+    change: str
+
+
+def carry_over(plan: Plan, harmless: Collection[Task]) -> list[Carried]:
+    """The old results that can stand for new versions. Updates the plan, but not the disk.
+
+    Those of `harmless` may differ in any way; others only in the versions of what they need.
+    """
+    accepted: dict[str, set[str]] = {}
+    for stage in plan.grid.stages:
+        for acceptance in plan.store.acceptances(stage):
+            accepted.setdefault(acceptance.execution, set()).add(acceptance.definition)
+    carried = []
+    for job in plan.jobs:
+        if job.state == "done" or job.is_live or not (before := predecessor(plan, job)):
+            continue
+        assert before.record
+        definitions = {before.record["definition"], *accepted.get(before.execution.id, ())}
+        is_allowed = job.task.definition in definitions or any(t in harmless for t in job.tasks)
+        if is_allowed and not before.is_retired and before.read() == job.read():
+            carried.append(Carried(job, before, what_changed(job, before)))
+            job.execution, job.stored, job.state = before.execution, before, "done"
+    return carried

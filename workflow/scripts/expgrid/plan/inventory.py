@@ -1,0 +1,104 @@
+"""Every execution in the results folder, and what it is doing now."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from expgrid.backends import query_all
+from expgrid.backends.base import JobStatus
+from expgrid.backends.settle import ending_of
+from expgrid.store import files
+from expgrid.store.execution import Execution
+from expgrid.store.folder import Store
+from expgrid.store.formats import Reason, Record
+
+State = Literal["waiting", "queued", "running", "done", "failed", "blocked", "unknown"]
+LIVE_STATES = ("queued", "running", "unknown")
+
+
+@dataclass(slots=True, eq=False)
+class Stored:
+    execution: Execution
+    record: Record | None
+    """None if it is torn."""
+    is_retired: bool
+    state: State
+    reason: Reason | None
+    detail: str
+    job: JobStatus | None = None
+    """The scheduler's word on it, while it has a submission."""
+    is_unsettled: bool = False
+    """Its runner or job has gone without writing a verdict."""
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in LIVE_STATES
+
+    @property
+    def label(self) -> str:
+        record = self.record
+        return f"{record['stage']}/{record['name']}" if record else self.execution.key
+
+    def reread(self) -> Stored:
+        return _observe(_as_recorded(self.execution, self.execution.record()), None)
+
+    def read(self) -> list[str] | None:
+        """The executions that it needs, if that can still be told."""
+        source = self.record or files.read_json(self.execution.file("task.json"))
+        return source.get("read") if isinstance(source, dict) else None
+
+
+def take_inventory(store: Store, *, ask_schedulers: bool = True) -> dict[str, Stored]:
+    """By execution key. Reads only, and asks each scheduler at most once."""
+    inventory = {e.key: _as_recorded(e, e.record()) for e in store.executions()}
+    unfinished = [found for found in inventory.values() if found.is_live or not found.record]
+    submissions = [(f.execution, s) for f in unfinished if (s := f.execution.submission())]
+    if ask_schedulers:
+        jobs = query_all(submissions)
+    else:
+        jobs = {e.key: JobStatus("queued", submission["id"]) for e, submission in submissions}
+    for found in unfinished:
+        inventory[found.execution.key] = _observe(found, jobs.get(found.execution.key))
+    return inventory
+
+
+def _as_recorded(execution: Execution, record: Record | None) -> Stored:
+    is_retired = execution.has("retired")
+    if record is None:
+        return Stored(execution, None, is_retired, "failed", "lost", "its record.json is torn")
+    return Stored(
+        execution, record, is_retired, record["state"], record["reason"], record["detail"]
+    )
+
+
+def _observe(found: Stored, job: JobStatus | None) -> Stored:
+    execution = found.execution
+    if job is not None and job.state != "ended":
+        found.job, found.state, found.reason = job, job.state, None
+        found.detail = job.detail or found.detail
+        return found
+    presence = "gone" if job else execution.presence(found.record)
+    if presence == "silent":
+        holder = execution.lease().holder().process
+        found.state, found.reason = "unknown", None
+        found.detail = f"no sign of life from {holder['host'] if holder else 'its host'}"
+    elif presence == "alive":
+        found.state, found.reason = found.state if found.record else "running", None
+    else:
+        found = _as_recorded(execution, execution.record())  # it may have finished just now
+        if found.record and found.is_live:
+            _foresee_verdict(found, found.record, job)
+    return found
+
+
+def _foresee_verdict(found: Stored, record: Record, job: JobStatus | None) -> None:
+    found.job = job
+    found.is_unsettled = job is not None or record["state"] == "running"
+    outcome, found.detail = ending_of(found.execution, record, job)
+    if outcome is None or outcome == "preempted":
+        found.state = "waiting"
+    elif outcome == "done":
+        found.state, found.detail = "waiting", "it has ended; the next launch records its result"
+    else:
+        found.state, found.reason = "failed", outcome

@@ -1,0 +1,130 @@
+"""Give each version its current execution. Tasks of equal version make one job."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from expgrid.grid.load import Grid
+from expgrid.grid.tasks import Task
+from expgrid.plan.inventory import State, Stored
+from expgrid.store.execution import Execution
+from expgrid.store.folder import Store
+from expgrid.store.formats import Reason, Record
+
+
+@dataclass(slots=True, eq=False)
+class Job:
+    tasks: list[Task]
+    needs: list[Job]
+    execution: Execution
+    """Not yet on disk where `stored` is None."""
+    stored: Stored | None
+    state: State
+    displaces: list[Stored] = field(default_factory=list)
+    """Finished executions of this version to retire before it runs."""
+
+    def __str__(self) -> str:
+        return str(self.task)
+
+    @property
+    def task(self) -> Task:
+        return self.tasks[0]
+
+    @property
+    def record(self) -> Record | None:
+        return self.stored.record if self.stored else None
+
+    @property
+    def reason(self) -> Reason | None:
+        return self.stored.reason if self.stored and self.state == "failed" else None
+
+    @property
+    def detail(self) -> str:
+        if self.state == "blocked":
+            cause = next(need for need in self.needs if need.state in ("failed", "blocked"))
+            return f"needs {cause}"
+        return self.stored.detail if self.stored else ""
+
+    @property
+    def is_live(self) -> bool:
+        return self.stored is not None and self.stored.is_live
+
+    def read(self) -> list[str]:
+        return sorted({need.execution.key for need in self.needs})
+
+
+class Plan:
+    def __init__(
+        self,
+        grid: Grid,
+        inventory: dict[str, Stored],
+        is_forced: Callable[[Task], bool] | None = None,
+    ) -> None:
+        """Changes nothing on disk. A forced task is planned as if it had never finished."""
+        self.grid, self.inventory = grid, inventory
+        self.store = Store(grid.results)
+        self._by_version = {stage: self.store.by_version(stage) for stage in grid.stages}
+        by_version: dict[str, Job] = {}
+        self._job_of = by_version
+        equals: dict[str, list[Task]] = {}
+        for task in grid.tasks:
+            equals.setdefault(task.version, []).append(task)
+        for version, tasks in equals.items():
+            by_version[version] = self._resolve(
+                tasks, bool(is_forced and any(map(is_forced, tasks)))
+            )
+        self.jobs = list(by_version.values())
+        """Each follows those that it needs."""
+
+    def job(self, task: Task) -> Job:
+        return self._job_of[task.version]
+
+    def executions_of(self, task: Task) -> list[Stored]:
+        """All of this task's version that are not retired, current or not."""
+        stage = task.stage.name
+        keys = (f"{stage}/{name}" for name in self._by_version[stage].get(task.version, ()))
+        return [
+            found for key in keys if (found := self.inventory.get(key)) and not found.is_retired
+        ]
+
+    def unused(self) -> list[Stored]:
+        current = {job.execution.key for job in self.jobs}
+        return [found for key, found in self.inventory.items() if key not in current]
+
+    def strays(self) -> list[Stored]:
+        """Live work that the grid no longer asks for."""
+        return [found for found in self.unused() if found.is_live]
+
+    def _resolve(self, tasks: list[Task], is_forced: bool) -> Job:
+        task = tasks[0]
+        upstream = (self._job_of[t.version] for group in task.needs.values() for t in group)
+        needs = list(dict.fromkeys(upstream))
+        candidates, displaced = self.executions_of(task), []
+        # An upstream whose record is torn runs again, and its files may then differ.
+        if candidates and (is_forced or any(n.stored and not n.record for n in needs)):
+            displaced = [found for found in candidates if not found.is_live]
+            candidates = [found for found in candidates if found.is_live]
+        if candidates:
+            read = sorted({need.execution.key for need in needs})
+            candidates = [found for found in candidates if found.read() == read]
+        stored = min(candidates, key=_rank, default=None)
+        state = stored.state if stored else "waiting"
+        is_unstarted = state == "waiting" or (
+            stored and stored.is_unsettled and not _has_run(stored)
+        )
+        if is_unstarted and any(need.state in ("failed", "blocked") for need in needs):
+            state = "blocked"
+        execution = (
+            stored.execution if stored else self.store.new_execution(task.stage.name, task.version)
+        )
+        return Job(tasks, needs, execution, stored, state, displaced)
+
+
+def _has_run(found: Stored) -> bool:
+    return bool(found.record and found.record["attempts"])
+
+
+def _rank(found: Stored) -> tuple[bool, float, str]:
+    created = found.record["created"] if found.record else float("inf")
+    return found.state != "done", created, found.execution.id

@@ -1,0 +1,67 @@
+"""What the runner must do differently on each back end: find its GPUs, get another slice."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable
+from importlib import import_module
+
+from expgrid.store.execution import Execution
+from expgrid.store.formats import Outcome, Record, TaskFile
+from expgrid.store.processes import Identity
+
+Wait = Callable[[str, float], bool]
+"""Report why we wait and sleep for at most so many seconds. False if we should give up."""
+
+
+class Node:
+    """A job of a scheduler that has granted its GPUs. It serves as is for any executor plugin."""
+
+    def __init__(self, execution: Execution, task: TaskFile) -> None:
+        self.execution, self.task = execution, task
+
+    def reserve(self, wait: Wait) -> list[str] | None:
+        """The GPUs for the next attempt, or None if `wait` said to give up."""
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.task["gpus"] else ""
+        return [device for device in visible.split(",") if device]
+
+    def environment(self, gpus: list[str]) -> dict[str, str]:
+        # With no list from the scheduler, its own isolation decides what a GPU task sees.
+        return {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus or not self.task["gpus"] else {}
+
+    def descriptors(self) -> tuple[int, ...]:
+        """Open files that the command should hold for as long as it lives."""
+        return ()
+
+    def started(self, leader: Identity) -> None:
+        """The command is about to run, as this process and its family."""
+
+    def release(self) -> None:
+        """Undo `reserve`."""
+
+    def job_id(self) -> str | None:
+        return None
+
+    def seconds_left(self) -> float:
+        """Until the scheduler's own limit, where that comes before the task's."""
+        return math.inf
+
+    def must_pass_warning(self, outcome: Outcome) -> bool:
+        """False where the scheduler has itself sent the command its warning."""
+        return True
+
+    def continues_in_place(self, record: Record) -> bool:
+        """Whether the next attempt can follow in this very process."""
+        return False
+
+    def hand_back(self, record: Record, *, was_preempted: bool) -> int:
+        """Ask for another attempt, if the back end can. Returns the runner's exit status."""
+        return 1
+
+
+def node_for(execution: Execution, task: TaskFile) -> Node:
+    if task["backend"] == "other":
+        return Node(execution, task)
+    node: Node = import_module(f"{__name__}.{task['backend']}").NODE(execution, task)
+    return node

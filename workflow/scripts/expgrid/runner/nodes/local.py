@@ -1,0 +1,68 @@
+"""A machine with no scheduler: the runner claims its GPUs itself."""
+
+from __future__ import annotations
+
+import time
+
+from expgrid.gpus import claims
+from expgrid.gpus.choice import Policy, Request, choose
+from expgrid.gpus.probe import ProbeError, probe
+from expgrid.runner.nodes import Node, Wait
+from expgrid.store.formats import Record
+from expgrid.store.processes import Identity
+
+_LONGEST_PAUSE_SECONDS = 3.0
+
+
+class LocalNode(Node):
+    _claim: claims.HeldClaim | None = None
+
+    def reserve(self, wait: Wait) -> list[str] | None:
+        if not self.task["gpus"]:
+            return []
+        request = Request(self.task["gpus"], self.task["gpu_type"], self.task["gpu_mem"])
+        pause = 0.2  # the last task's memory is usually free within moments
+        while isinstance(granted := self._try_to_claim(request), str):
+            next_try = time.monotonic() + pause
+            while (left := next_try - time.monotonic()) > 0:
+                if not wait(f"waiting for {request}: {granted}", left):
+                    return None
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        return granted
+
+    def _try_to_claim(self, request: Request) -> list[str] | str:
+        settings = self.task["settings"]
+        try:
+            allowed = [gpu for gpu in probe() if gpu.is_among(settings["gpus"])]
+        except ProbeError as error:
+            return str(error)
+        policy = Policy(settings["free"], settings["free_below"])
+        with claims.deciding():
+            chosen = choose(allowed, claims.live_claims(), request, policy)
+            if isinstance(chosen, str):
+                return chosen
+            uuids = [gpu.uuid for gpu in chosen]
+            self._claim = claims.HeldClaim(uuids, self.task["label"], request.gpu_mem)
+        return [str(gpu.number) for gpu in chosen]
+
+    def environment(self, gpus: list[str]) -> dict[str, str]:
+        # By default CUDA puts the fastest card first, and its numbers differ from nvidia-smi's.
+        return super().environment(gpus) | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+    def descriptors(self) -> tuple[int, ...]:
+        return (self._claim.descriptor,) if self._claim else ()
+
+    def started(self, leader: Identity) -> None:
+        if self._claim:
+            self._claim.name_leader(leader)
+
+    def release(self) -> None:
+        if self._claim:
+            self._claim.release()
+        self._claim = None
+
+    def continues_in_place(self, record: Record) -> bool:
+        return True
+
+
+NODE = LocalNode

@@ -1,0 +1,28 @@
+"""Sleep until a child ends, a signal arrives or some time has passed."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+
+STOP_SIGNALS = ("TERM", "INT", "HUP", "USR1", "USR2")
+
+
+class Signals:
+    def __init__(self) -> None:
+        self.is_stopping = False
+        """Whether somebody, usually the scheduler, has asked the runner to stop."""
+        self._reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        # Having handlers also undoes nohup: the command could not trap an ignored signal.
+        for name in STOP_SIGNALS:
+            signal.signal(signal.Signals[f"SIG{name}"], self._stop)
+
+    def sleep(self, seconds: float) -> None:
+        if select.select([self._reader], [], [], max(seconds, 0))[0]:
+            os.read(self._reader, 4096)
+
+    def _stop(self, *_: object) -> None:
+        self.is_stopping = True

@@ -1,0 +1,261 @@
+"""Sees one execution through its attempts: holds its lease, keeps time, writes its record."""
+
+from __future__ import annotations
+
+import math
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from expgrid.errors import UserError, abridge
+from expgrid.runner import diagnosis, provenance
+from expgrid.runner.command import Command
+from expgrid.runner.nodes import node_for
+from expgrid.runner.signals import Signals
+from expgrid.store import files, processes, verdict
+from expgrid.store.execution import LOGS, Execution
+from expgrid.store.formats import Attempt, Outcome, Record
+from expgrid.store.lease import BEAT_SECONDS, Holder
+
+_TICK_SECONDS = 0.5
+_LEFTOVER_SECONDS = 2
+_STOPPED = {"cancelled": "cancelled by the user", "preempted": "interrupted by a signal"}
+
+
+class Supervisor:
+    def __init__(self, execution: Execution, token: str | None = None) -> None:
+        """`token` names the submission, where a scheduler started us."""
+        self._execution, self._token = execution, token
+        self._task = execution.task()
+        self._node = node_for(execution, self._task)
+        self._lease = execution.lease()
+        self._signals = Signals()
+        self._next_beat = time.monotonic() + BEAT_SECONDS
+        self._command: Command | None = None
+        self._record: Record
+
+    def run(self) -> int:
+        """Returns the exit status for whoever started us."""
+        if (predecessor := self._take_lease()) is None:
+            self._say("is in other hands; not starting it again")
+            return 1
+        try:
+            if (record := self._execution.record()) is None:
+                raise UserError(f"{self._execution.file('record.json')}: missing or torn")
+            self._record = record
+            if record["state"] == "running":
+                self._recover(predecessor)
+            while record["state"] == "queued":
+                self._attempt()
+                if self._signals.is_stopping or not self._node.continues_in_place(record):
+                    break
+            return self._leave()
+        except BaseException:
+            if self._command:
+                self._command.send("KILL")
+            raise
+        finally:
+            self._lease.release()
+
+    def _take_lease(self) -> Holder | None:
+        submission = self._execution.submission()
+        if self._token != (submission and submission["token"]):
+            return None  # a stray job, whose submission has been replaced
+        holder = self._lease.holder()
+        # A scheduler that starts the same job again has given up on its first node.
+        is_restart = self._token is not None and holder.job == self._token
+        presence = holder.presence()
+        if (presence != "gone" and not is_restart) or not self._lease.take_from(
+            holder, self._token
+        ):
+            return None
+        if presence == "alive":  # at its next beat it will find out, and kill its command
+            self._wait_while(lambda: holder.presence() == "alive", 3 * BEAT_SECONDS)
+        return holder
+
+    def _leave(self) -> int:
+        record = self._record
+        if record["state"] == "done":
+            self._execution.stamp()
+        if record["state"] != "queued":
+            return int(record["state"] == "failed")
+        if not self._signals.is_stopping:
+            record["handed_back"] = self._token or "executor"
+            self._execution.save(record)
+        self._lease.release()
+        return self._node.hand_back(record, was_preempted=self._signals.is_stopping)
+
+    def _attempt(self) -> None:
+        gpus = None if self._stop_request() else self._node.reserve(self._wait_for_gpus)
+        try:
+            if gpus is None:
+                self._conclude(self._stop_request() or "preempted")
+            elif changed := provenance.changed_inputs(self._execution, self._task):
+                self._conclude("changed", f"{abridge(changed)} changed while it was queued")
+            else:
+                self._watch(self._start(gpus))
+        finally:
+            self._node.release()
+
+    def _wait_for_gpus(self, why: str, seconds: float) -> bool:
+        if why != self._record["detail"]:
+            self._record["detail"] = why
+            self._execution.save(self._record)
+            self._say(why)
+        self._sleep(seconds)
+        return self._stop_request() is None
+
+    def _start(self, gpus: list[str]) -> Command:
+        execution, task, record = self._execution, self._task, self._record
+        os.makedirs(execution.out, exist_ok=True)
+        files.remove(execution.file("exit"))
+        scripts = provenance.script_digests(task)
+        record["attempts"] += 1
+        if record["attempts"] > 1:
+            execution.note(f"attempt {record['attempts']} starts on {processes.hostname()}")
+        env = {
+            **os.environ,
+            **task["env"],
+            **self._node.environment(gpus),
+            "PWD": task["project"],
+            "EXPGRID_HOST": processes.hostname(),
+            "EXPGRID_GPU_IDS": ",".join(gpus),
+            "EXPGRID_ATTEMPT": str(record["attempts"]),
+            "EXPGRID_MEM_MB": str(record["mem"] or ""),
+        }
+        env.setdefault("PYTHONUNBUFFERED", "1")  # or a killed trainer's last lines are lost
+        self._command = command = Command.spawn(execution, task, env, self._node.descriptors())
+        attempt: Attempt = {
+            "host": processes.hostname(),
+            "gpus": gpus,
+            "mem": record["mem"],
+            "job": self._token,
+            "job_id": self._node.job_id(),
+            "started": time.time(),
+            "ended": None,
+            "outcome": None,
+            "exit_code": None,
+            "git": task["git"],
+            "scripts": scripts,
+            "log_offsets": {log: files.size(execution.file(log)) for log in LOGS},
+            "process": command.leader,
+        }
+        record["history"].append(attempt)
+        record["state"], record["detail"], record["handed_back"] = "running", "", None
+        execution.save(record)
+        self._node.started(command.leader)
+        command.proceed()
+        return command
+
+    def _recover(self, predecessor: Holder) -> None:
+        """The last runner died during an attempt, whose command may have lived on or ended."""
+        attempt = self._record["history"][-1]
+        if attempt["process"] and (command := Command(attempt["process"])).has_survivors():
+            if self._token is None:
+                self._command = command
+                return self._watch(command)
+            self._end_family(command, 0)  # it runs outside the job that we were given
+        if (code := self._execution.exit_code()) is not None:
+            ended = os.stat(self._execution.file("exit")).st_mtime
+            return self._conclude_exit(code, ended=ended)
+        is_restart = self._token is not None and attempt["job"] == self._token
+        outcome = attempt["outcome"] or ("preempted" if is_restart else "lost")
+        detail = "its runner and command were killed" if outcome == "lost" else ""
+        return self._conclude(outcome, detail, ended=predecessor.beat)
+
+    def _watch(self, command: Command) -> None:
+        attempt, grace = self._record["history"][-1], self._task["grace"]
+        kills_before = diagnosis.oom_kills()
+        deadline = time.monotonic() + self._time_limit() - (time.time() - attempt["started"])
+        while attempt["outcome"] is None and command.is_running():
+            until_warning = deadline - grace - time.monotonic()
+            attempt["outcome"] = self._stop_request() or ("timeout" if until_warning <= 0 else None)
+            if attempt["outcome"] is None:
+                self._sleep(until_warning)
+            else:
+                with suppress(OSError):  # the command must be warned on a full disk too
+                    self._execution.save(self._record)
+                if self._node.must_pass_warning(attempt["outcome"]):
+                    command.send(self._task["signal"])
+        if attempt["outcome"] is None and self._execution.exit_code() is None:
+            # Signalled from outside. If that was the scheduler, our own signal is on its way.
+            self._wait_while(lambda: self._stop_request() is None, 1)
+            attempt["outcome"] = self._stop_request()
+        if attempt["outcome"] is not None:
+            self._end_family(command, min(deadline - time.monotonic(), grace))
+        elif command.has_survivors():
+            self._end_family(command, _LEFTOVER_SECONDS)
+        self._command = None
+
+        code = self._execution.exit_code()
+        if code is None and attempt["outcome"] is not None:
+            self._conclude(attempt["outcome"])
+        elif code is None and not command.status():
+            self._conclude("lost", "it ended, but its exit status was not written down")
+        else:
+            code = (command.status() or 1) if code is None else code
+            self._conclude_exit(code, kernel_killed=diagnosis.oom_kills() > kills_before)
+
+    def _time_limit(self) -> float:
+        limit = self._task["time"] or math.inf
+        if self._task["on_timeout"] == "done":  # an interrupted slice gets only what was left
+            shortest = min(limit, 2 * self._task["grace"])
+            limit = max(limit - self._record["slice_seconds"], shortest)
+        return min(limit, self._node.seconds_left())
+
+    def _end_family(self, command: Command, patience: float) -> None:
+        """Wait for every process, not only the shell, which may die while its child saves."""
+        self._wait_while(
+            lambda: command.has_survivors() and not self._execution.has("cancel-now"), patience
+        )
+        if command.has_survivors():
+            self._execution.note("killing the processes that are still running")
+        while command.has_survivors():
+            command.send("KILL")
+            self._sleep(0.05)
+
+    def _conclude_exit(
+        self, code: int, *, ended: float | None = None, kernel_killed: bool = False
+    ) -> None:
+        attempt = self._record["history"][-1]
+        attempt["exit_code"] = code
+        if code == 0:
+            return self._conclude("done", ended=ended)
+        found = diagnosis.diagnose(self._execution, attempt, code, kernel_killed=kernel_killed)
+        return self._conclude(*found, ended=ended)
+
+    def _conclude(self, outcome: Outcome, detail: str = "", ended: float | None = None) -> None:
+        self._beat()
+        detail = detail or _STOPPED.get(outcome, "")
+        try:
+            verdict.conclude(self._execution, self._record, self._task, outcome, detail, ended)
+        finally:
+            # Also on a full disk: the outputs may be cut short, so this exit must never count.
+            files.remove(self._execution.file("exit"))
+        if self._record["state"] == "queued":
+            self._say(self._record["detail"])
+
+    def _stop_request(self) -> Outcome | None:
+        if self._execution.has("cancel"):
+            return "cancelled"
+        return "preempted" if self._signals.is_stopping else None
+
+    def _wait_while(self, condition: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while condition() and (left := deadline - time.monotonic()) > 0:
+            self._sleep(min(left, 0.1))
+
+    def _sleep(self, seconds: float) -> None:
+        self._signals.sleep(min(seconds, _TICK_SECONDS))
+        if time.monotonic() >= self._next_beat:
+            self._beat()
+
+    def _beat(self) -> None:
+        self._next_beat = time.monotonic() + BEAT_SECONDS
+        if not self._lease.beat():
+            raise UserError(f"{self._task['label']}: taken over by another runner; stopping")
+
+    def _say(self, message: str) -> None:
+        with suppress(OSError):  # nobody may be listening any more
+            os.write(2, os.fsencode(f"{self._task['label']}: {message}\n"))

@@ -1,0 +1,1 @@
+"""The site file: where tasks run, never what they compute."""

@@ -1,0 +1,51 @@
+"""The site file. This one model validates it and yields its JSON schema."""
+
+from __future__ import annotations
+
+from pydantic import Field
+
+from expgrid.grid.model import Resources
+from expgrid.sites.local import LocalSettings
+from expgrid.sites.slurm import SlurmSettings
+from expgrid.yamlfile.fields import Environment, Lines, Many, Memory, Section, Text, Whole
+
+
+class PerGpu(Section):
+    cpus: Whole | None = Field(None, ge=1)
+    """CPU cores for each GPU that a task asks for."""
+    mem: Memory | None = None
+    """Host memory for each GPU that a task asks for."""
+
+
+class Settings(Section):
+    per_gpu: PerGpu = Field(default_factory=PerGpu)
+    """CPUs and memory for GPU tasks that do not set their own."""
+    setup: Lines = ""
+    """Shell lines run before each command, such as module load."""
+    wrapper: Text = ""
+    """Shell words put before the shell that runs the command, such as apptainer exec env.sif."""
+    python: Text | None = None
+    """What {python} becomes. If unset, the interpreter that runs Snakemake."""
+    env: Environment = {}
+    """Environment variables for each command."""
+    max_jobs: Whole | None = Field(None, ge=1)
+    """The most tasks that are queued or running at once."""
+    local: LocalSettings = Field(default_factory=LocalSettings)
+    """For tasks on the machine that runs Snakemake."""
+    slurm: SlurmSettings = Field(default_factory=SlurmSettings)
+    """For --profile slurm."""
+
+
+class StageSettings(Settings):
+    resources: Resources = Field(default_factory=Resources)
+    """Resources that replace the grid's at this site."""
+
+
+class Site(Settings):
+    hostnames: Many[Text] = []
+    """Globs for the host names at which this site is chosen."""
+    stages: dict[str, StageSettings] = {}
+    """Settings for one stage, over the site's own."""
+
+
+SiteFile = dict[str, Site]

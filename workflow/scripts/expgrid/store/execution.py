@@ -1,0 +1,123 @@
+"""One execution of one version of a task: the folder results/store/STAGE/VERSION-ID."""
+
+from __future__ import annotations
+
+import os
+from typing import Literal, cast
+
+from expgrid.errors import UserError
+from expgrid.store import files, processes
+from expgrid.store.formats import FORMAT, Record, Submission, TaskFile, is_record
+from expgrid.store.lease import Lease
+
+STAMP = "done"
+LOGS = ("stdout.log", "stderr.log")
+RUNNER_LOG = "runner.log"
+
+
+class Execution:
+    __slots__ = ("path",)
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    @property
+    def id(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def key(self) -> str:
+        """STAGE/VERSION-ID, which names it wherever the results folder is."""
+        return "/".join(self.path.rsplit("/", 2)[1:])
+
+    @property
+    def results(self) -> str:
+        return self.path.rsplit("/", 3)[0]
+
+    @property
+    def out(self) -> str:
+        return f"{self.path}/out"
+
+    def file(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
+    def has(self, name: str) -> bool:
+        return os.access(f"{self.path}/{name}", os.F_OK)
+
+    def record(self) -> Record | None:
+        """None if it is missing or torn."""
+        data = files.read_json(path := self.file("record.json"))
+        if isinstance(data, dict) and isinstance(data.get("format"), int):
+            if data["format"] > FORMAT:
+                problem = f"written in format {data['format']} by a newer expgrid"
+                raise UserError(f"{path}: {problem}; upgrade expgrid to open it")
+            if is_record(data):
+                return cast(Record, data)
+        return None
+
+    def save(self, record: Record) -> None:
+        """Only the lease's holder may, or the controller while the folder is new."""
+        is_final = record["state"] in ("done", "failed")
+        # Flushing a bare first record would cost each task a disk round trip, to protect nothing.
+        files.write_json(
+            self.file("record.json"), record, durable=is_final or record["attempts"] > 0
+        )
+        if record["state"] == "done":
+            self.stamp()
+
+    def stamp(self) -> None:
+        """The stamp is Snakemake's view of a done record, and never evidence by itself."""
+        files.touch(self.file(STAMP))
+
+    def unstamp(self) -> None:
+        files.remove(self.file(STAMP))
+
+    def task(self) -> TaskFile:
+        if not isinstance(data := files.read_json(self.file("task.json")), dict):
+            raise UserError(f"{self.file('task.json')}: missing or torn; launch again")
+        return cast(TaskFile, data)
+
+    def submission(self) -> Submission | None:
+        return cast(Submission | None, files.read_json(self.file("submission.json")))
+
+    def save_submission(self, submission: Submission | None) -> None:
+        if submission is None:
+            files.remove(self.file("submission.json"))
+        else:
+            files.write_json(self.file("submission.json"), submission, durable=True)
+
+    def retire(self) -> None:
+        """A marker rather than a field of the record, so that it survives a merge."""
+        files.touch(self.file("retired"))
+
+    def request_cancel(self, *, at_once: bool = False) -> None:
+        files.touch(self.file("cancel-now" if at_once else "cancel"))
+
+    def clear_cancel(self) -> None:
+        files.remove(self.file("cancel"))
+        files.remove(self.file("cancel-now"))
+
+    def lease(self) -> Lease:
+        return Lease(self.path)
+
+    def exit_code(self) -> int | None:
+        """Left by the command's shell if the command ended before any warning."""
+        code = files.read_json(self.file("exit"))
+        return code if isinstance(code, int) else None
+
+    def presence(self, record: Record | None) -> Literal["alive", "silent", "gone"]:
+        """Whether a runner, or a command that has lost its runner, is at work here."""
+        presence = self.lease().holder().presence()
+        if presence == "gone" and record and record["state"] == "running":
+            leader = record["history"][-1]["process"]
+            if leader and processes.family(leader):
+                return "alive"
+        return presence
+
+    def note(self, message: str) -> None:
+        """Add a line of expgrid's own to the command's log, if the disk allows."""
+        try:
+            with open(self.file("stderr.log"), "a", errors="replace") as log:
+                log.write(f"[expgrid] {message}\n")
+        except OSError:
+            pass

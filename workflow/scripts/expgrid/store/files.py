@@ -1,0 +1,78 @@
+"""Small files that readers on any host see whole or not at all."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from typing import Any
+
+
+def scratch_name(path: str) -> str:
+    folder, name = os.path.split(path)
+    return os.path.join(folder, f".tmp-{os.urandom(4).hex()}-{name}")
+
+
+def write_text(path: str, text: str, *, durable: bool = False, mode: int = 0o666) -> None:
+    """`durable` also survives a power cut, and makes a network disk report that it is full."""
+    scratch = scratch_name(path)
+    try:
+        descriptor = os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
+        with open(descriptor, "wb") as file:
+            file.write(text.encode(errors="surrogateescape"))
+            if durable:
+                file.flush()
+                os.fsync(descriptor)
+        os.replace(scratch, path)
+    except OSError as error:
+        with suppress(OSError):
+            os.unlink(scratch)
+        raise OSError(error.errno, error.strerror, path) from None
+
+
+def write_json(path: str, data: object, *, durable: bool = False, mode: int = 0o666) -> None:
+    write_text(path, json.dumps(data, indent=1) + "\n", durable=durable, mode=mode)
+
+
+def read_json(path: str) -> Any:
+    """None if the file is absent or torn. Other faults are raised: they prove nothing."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return json.loads(file.read().decode())
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+
+
+def remove(path: str) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def touch(path: str) -> None:
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
+
+
+def entries(folder: str) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def size(path: str) -> int:
+    try:
+        return os.stat(path).st_size
+    except FileNotFoundError:
+        return 0
+
+
+def tail(path: str, lines: int, start: int = 0) -> list[str]:
+    """The last lines of a log from offset `start` on, as a terminal would have left them."""
+    try:
+        with open(path, "rb") as file:
+            file.seek(max(start, size(path) - 64 * 1024))
+            text = file.read().decode(errors="replace")
+    except FileNotFoundError:
+        return []
+    shown = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
+    return [line for line in shown if line][-lines:]

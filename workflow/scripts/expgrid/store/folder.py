@@ -1,0 +1,92 @@
+"""The results folder as a whole: its executions, and the versions that they stand for."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from expgrid.store import files
+from expgrid.store.execution import Execution
+from expgrid.store.formats import FORMAT
+
+_ACCEPTED = ".accepted"
+
+
+class Acceptance(NamedTuple):
+    """The user's word that an execution also stands for another version."""
+
+    path: str
+    version: str
+    definition: str
+    execution: str
+
+
+class Store:
+    def __init__(self, results: str | os.PathLike[str]) -> None:
+        self.results = os.fspath(results)
+        self.private = f"{self.results}/.expgrid"
+        """Bookkeeping that no result depends on."""
+
+    def execution(self, stage: str, execution_id: str) -> Execution:
+        return Execution(f"{self.results}/store/{stage}/{execution_id}")
+
+    def new_execution(self, stage: str, version: str) -> Execution:
+        """A name only: the folder is made when the task is about to start."""
+        return self.execution(stage, f"{version}-{os.urandom(4).hex()}")
+
+    def stages(self) -> list[str]:
+        names = files.entries(f"{self.results}/store")
+        return sorted(name for name in names if not name.startswith("."))
+
+    def executions(self) -> Iterator[Execution]:
+        for stage in self.stages():
+            for name in sorted(self._names(stage)):
+                if "." not in name:
+                    yield self.execution(stage, name)
+
+    def by_version(self, stage: str) -> dict[str, list[str]]:
+        """The ids of the executions that each version has, accepted ones included."""
+        index = defaultdict(list)
+        for name in (names := self._names(stage)):
+            if "." not in name:
+                index[name.partition("-")[0]].append(name)
+        for acceptance in self._acceptances(stage, names):
+            index[acceptance.version].append(acceptance.execution)
+        return index
+
+    def acceptances(self, stage: str) -> list[Acceptance]:
+        return self._acceptances(stage, self._names(stage))
+
+    def accept(self, execution: Execution, version: str, definition: str) -> None:
+        path = f"{os.path.dirname(execution.path)}/{version}-{execution.id}{_ACCEPTED}"
+        content = {"format": FORMAT, "definition": definition, "time": time.time()}
+        files.write_json(path, content, durable=True)
+
+    def grids(self) -> list[str]:
+        """The grid files that have been launched into this folder."""
+        folder = f"{self.private}/grids"
+        return sorted(
+            name for e in files.entries(folder) if (name := files.read_json(f"{folder}/{e}"))
+        )
+
+    def register_grid(self, name: str) -> None:
+        if name not in self.grids():
+            os.makedirs(folder := f"{self.private}/grids", exist_ok=True)
+            files.write_json(f"{folder}/{os.urandom(8).hex()}.json", name)
+
+    def _acceptances(self, stage: str, names: list[str]) -> list[Acceptance]:
+        found = []
+        for name in names:
+            if name.endswith(_ACCEPTED):
+                path = f"{self.results}/store/{stage}/{name}"
+                version, _, execution = name.removesuffix(_ACCEPTED).partition("-")
+                definition = (files.read_json(path) or {}).get("definition", "")
+                found.append(Acceptance(path, version, definition, execution))
+        return found
+
+    def _names(self, stage: str) -> list[str]:
+        names = files.entries(f"{self.results}/store/{stage}")
+        return [name for name in names if "-" in name and not name.startswith(".")]

@@ -1,0 +1,113 @@
+"""The JSON files in an execution's folder. `docs/results.md` describes them for users."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, TypedDict
+
+from expgrid.store.processes import Identity
+
+FORMAT = 1
+
+Reason = Literal[
+    "exit", "timeout", "oom", "gpu-oom", "missing-output", "changed", "cancelled", "lost", "submit"
+]
+Outcome = Literal["done", "preempted"] | Reason
+
+
+class Attempt(TypedDict):
+    """One start of the command."""
+
+    host: str
+    gpus: list[str]
+    mem: int | None
+    job: str | None
+    """The token of the submission that it ran under."""
+    job_id: str | None
+    started: float
+    ended: float | None
+    outcome: Outcome | None
+    """Set already when the command is warned, so that a successor knows why it stopped."""
+    exit_code: int | None
+    git: str | None
+    scripts: dict[str, str]
+    log_offsets: dict[str, int]
+    process: Identity | None
+
+
+class Record(TypedDict):
+    """record.json: what an execution is, and what has become of it."""
+
+    format: int
+    stage: str
+    name: str
+    version: str
+    definition: str
+    command: str
+    command_digest: str
+    inputs: dict[str, str]
+    read: list[str]
+    """The executions that it needs, as STAGE/VERSION-ID."""
+    created: float
+    state: Literal["queued", "running", "done", "failed"]
+    reason: Reason | None
+    detail: str
+    attempts: int
+    history: list[Attempt]
+    # What the task has used of its allowance.
+    slices_used: int
+    slice_seconds: float
+    retries_used: int
+    mem: int | None
+    handed_back: str | None
+    """The submission whose runner left the next attempt to the controller."""
+
+
+class TaskFile(TypedDict):
+    """task.json: all that the runner needs. Times are seconds, memory is MiB."""
+
+    format: int
+    label: str
+    read: list[str]
+    backend: str
+    settings: dict[str, Any]
+    """The site's section for that back end."""
+    project: str
+    setup: str
+    wrapper: str
+    env: dict[str, str]
+    inputs: dict[str, str]
+    scripts: list[str]
+    outputs: list[str]
+    git: str | None
+    gpus: int
+    gpu_type: str | None
+    gpu_mem: int | None
+    cpus: int | None
+    mem: int | None
+    time: float | None
+    sbatch: list[str]
+    grace: float
+    signal: str
+    slices: int
+    retries: int
+    on_timeout: str
+
+
+class Submission(TypedDict):
+    """submission.json: written before a scheduler is asked, removed once its job has ended."""
+
+    backend: str
+    token: str
+    """Travels with the job, which can thus be found even if its id was never written down."""
+    id: str | None
+    time: float
+    is_chained: bool
+    """Whether the scheduler holds it back until other jobs have succeeded."""
+
+
+def is_record(data: Any) -> bool:
+    return (
+        isinstance(data, dict)
+        and data.keys() >= Record.__required_keys__
+        and data["state"] in ("queued", "running", "done", "failed")
+    )

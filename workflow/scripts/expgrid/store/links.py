@@ -1,0 +1,62 @@
+"""results/STAGE/NAME: links from task names to the executions that the grid now asks for."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+
+from expgrid.store import files
+from expgrid.store.execution import STAMP, Execution
+from expgrid.store.folder import Store
+
+
+class Links:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def point(self, stage: str, name: str, execution: Execution | None) -> None:
+        """Make the link lead to `execution`, or remove it."""
+        path = f"{self._store.results}/{stage}/{name}"
+        old = self._target(path, stage)
+        if (old and old.path) == (execution and execution.path):
+            return
+        if old and old.has(STAMP):
+            _replace(self._previous_path(stage, name), f"../../../store/{old.key}")
+        if execution is None:
+            os.unlink(path)
+        elif old or not os.path.lexists(path):  # anything else there is the user's own
+            _replace(path, f"../store/{execution.key}")
+
+    def rebuild(self, wanted: dict[str, dict[str, Execution]]) -> None:
+        for stage in {*self._store.stages(), *wanted}:
+            folder, current = f"{self._store.results}/{stage}", wanted.get(stage, {})
+            for name in {*files.entries(folder), *current}:
+                self.point(stage, name, current.get(name))
+            if not current:
+                with suppress(OSError):
+                    os.rmdir(folder)
+
+    def last_done(self, stage: str, name: str) -> Execution | None:
+        """The result that this name led to most recently, whatever its version."""
+        for path in (f"{self._store.results}/{stage}/{name}", self._previous_path(stage, name)):
+            if (execution := self._target(path, stage)) and execution.has(STAMP):
+                return execution
+        return None
+
+    def _previous_path(self, stage: str, name: str) -> str:
+        return f"{self._store.private}/previous/{stage}/{name}"
+
+    def _target(self, path: str, stage: str) -> Execution | None:
+        try:
+            folder, _, execution_id = os.readlink(path).rpartition("/")
+        except OSError:
+            return None
+        is_ours = folder.endswith(f"../store/{stage}")
+        return self._store.execution(stage, execution_id) if is_ours else None
+
+
+def _replace(path: str, target: str) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    scratch = files.scratch_name(path)
+    os.symlink(target, scratch)
+    os.replace(scratch, path)

@@ -1,0 +1,88 @@
+"""What follows an attempt: done, another slice, a retry, or failure. The same on every back end."""
+
+from __future__ import annotations
+
+import glob
+import os
+import time
+
+from expgrid.errors import abridge
+from expgrid.store.execution import Execution
+from expgrid.store.formats import Outcome, Record, TaskFile
+from expgrid.units import format_duration, format_memory
+
+_RETRIED = ("exit", "oom", "gpu-oom", "lost")
+
+
+def conclude(
+    execution: Execution,
+    record: Record,
+    task: TaskFile,
+    outcome: Outcome,
+    detail: str = "",
+    ended: float | None = None,
+) -> None:
+    """Update and save the record. The outcome "done" means exit 0; outputs are checked here."""
+    is_last_slice = record["slices_used"] + 1 >= task["slices"]
+    has_run = record["state"] == "running"
+    if outcome == "timeout":
+        detail = detail or f"reached its time limit of {format_duration(task['time'] or 0)}"
+        if task["on_timeout"] == "done" and is_last_slice and has_run:
+            outcome = "done"
+    if outcome == "done" and (missing := missing_outputs(execution, task)):
+        outcome, detail = "missing-output", f"ended without writing {abridge(missing)}"
+    close_attempt(record, outcome, ended)
+
+    record["state"], record["reason"] = "queued", None
+    if outcome == "done":
+        record["state"], detail = "done", ""
+    elif outcome in ("timeout", "missing-output"):
+        record["slices_used"] += 1
+        record["slice_seconds"] = 0
+        if task["slices"] > 1:
+            detail += f" in slice {record['slices_used']} of {task['slices']}"
+        if is_last_slice:
+            record["state"], record["reason"] = "failed", outcome
+            detail += "; no slices are left" if task["slices"] > 1 else ""
+    elif outcome in _RETRIED and record["retries_used"] < task["retries"]:
+        record["retries_used"] += 1
+        detail += f"; retry {record['retries_used']} of {task['retries']}"
+        if outcome == "oom" and record["mem"]:
+            record["mem"] *= 2
+            detail += f" with {format_memory(record['mem'])}"
+    elif outcome != "preempted":
+        record["state"], record["reason"] = "failed", outcome
+    record["detail"] = detail
+    if detail:
+        execution.note(detail)
+    execution.save(record)
+
+
+def close_attempt(record: Record, outcome: Outcome, ended: float | None) -> None:
+    if record["state"] == "running":
+        attempt = record["history"][-1]
+        attempt["ended"] = end = max(ended or time.time(), attempt["started"])
+        attempt["outcome"], attempt["process"] = outcome, None
+        record["slice_seconds"] += end - attempt["started"]
+
+
+def renew(record: Record, task: TaskFile) -> None:
+    """Give an unfinished task the full allowance of a new launch."""
+    # A trainer that is meant to run out of time must not gain time by being interrupted.
+    if task["on_timeout"] != "done" or record["slices_used"] >= task["slices"]:
+        record["slices_used"], record["slice_seconds"] = 0, 0
+    record["retries_used"], record["mem"], record["handed_back"] = 0, task["mem"], None
+    record["state"], record["reason"], record["detail"] = "queued", None, ""
+
+
+def missing_outputs(execution: Execution, task: TaskFile) -> list[str]:
+    def exists(pattern: str) -> bool:
+        matches = glob.iglob(pattern, root_dir=execution.out, recursive=True)
+        return any(os.path.exists(f"{execution.out}/{path}") for path in (pattern, *matches))
+
+    return [pattern for pattern in task["outputs"] if not exists(pattern)]
+
+
+def failure_line(execution: Execution, record: Record, label: str) -> str:
+    log = os.path.relpath(execution.file("stderr.log"))
+    return f"{label} failed ({record['reason']}): {record['detail']}\n    log: {log}"
