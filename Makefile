@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test lint format pictures schemas
+.PHONY: demo test test-clusters lint format pictures schemas
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/snakemake
@@ -11,6 +11,10 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(VENV)/bin/pytest -n 3 --dist worksteal
+
+# CLUSTERS="slurm oar pool" by default.
+test-clusters: $(VENV)/.installed-test
+	tests/clusters/run.sh $(CLUSTERS)
 
 lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .

@@ -6,9 +6,11 @@ them runs when there is nothing to do, and a profile can be left out or overridd
 
 from __future__ import annotations
 
+import asyncio
 import os
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -19,6 +21,7 @@ from snakemake_interface_executor_plugins.settings import ExecMode
 
 from expgrid.errors import UserError, describe
 from expgrid.grid.load import Source
+from expgrid.launch.bridge import Bridge, backend_in
 from expgrid.launch.console import say
 from expgrid.launch.controller import Invocation, Launch
 from expgrid.launch.rules import GridRules
@@ -27,9 +30,6 @@ from expgrid.project import Options, Project
 
 Workflow = Any
 SnakemakeJob = Any
-
-# Executor plugins, by package, that hand their jobs to one of our back ends.
-_BACKENDS = {"snakemake_executor_plugin_expgrid_slurm": "slurm"}
 
 
 def attach(workflow: Workflow) -> GridRules:
@@ -65,6 +65,7 @@ class Engine:
         self._execute, workflow.execute = workflow.execute, self._execute_as_launch
         self._build_dag, workflow._build_dag = workflow._build_dag, self._build_and_begin
         self._is_executing = False
+        self.bridge: Bridge | None = None
         self._has_default_cores = workflow.resource_settings.cores is None
         if self._has_default_cores:
             workflow.resource_settings.cores = len(os.sched_getaffinity(0))
@@ -86,6 +87,7 @@ class Engine:
             )
             self._grid.launch = Launch(self._grid.project, invocation)
             self._adjust_settings(arguments)
+            self._connect_executor(arguments["executor_plugin"])
             self._is_executing = True
             snakemake.workflow.JobScheduler = _Scheduler
             try:
@@ -104,12 +106,11 @@ class Engine:
             )
         if common.dryrun_exec:
             plugin, executor_settings = _intended_executor()
-        package = plugin.executor.__module__.partition(".")[0]
-        backend = "local" if plugin.common_settings.local_exec else _BACKENDS.get(package, "other")
-        if self._grid.project.options.after and backend != "slurm":
-            raise UserError(
-                "--config after: only Slurm can wait for other jobs; add --profile slurm"
-            )
+        backend = _backend_of(plugin, executor_settings)
+        hands_over = workflow.remote_execution_settings.immediate_submit
+        if backend != "slurm" and (hands_over or self._grid.project.options.after):
+            option = "--immediate-submit" if hands_over else "--config after"
+            raise UserError(f"{option}: only --profile slurm can chain jobs; leave it out")
         dag = workflow.dag_settings
         return Invocation(
             backend=backend,
@@ -117,7 +118,7 @@ class Engine:
             is_dry_run=common.dryrun_exec,
             forced_stages=self._stages if dag.forceall else self._stages & set(dag.forcerun),
             prints_commands=workflow.output_settings.printshellcmds,
-            query_seconds=workflow.remote_execution_settings.seconds_between_status_checks,
+            hands_over=hands_over,
         )
 
     def _adjust_settings(self, arguments: dict[str, Any]) -> None:
@@ -135,11 +136,33 @@ class Engine:
             workflow.global_resources["_cores"] = workflow.resource_settings.cores
         elif self._has_default_cores:
             workflow.resource_settings.cores = None
+        if self.launch.invocation.hands_over:
+            workflow._localrules -= self._stages  # Snakemake would skip them; our executor will not
         # The default scheduler starts a solver process for every decision.
         if arguments["scheduler_plugin"].name == "ilp":
             registry = snakemake.scheduling.job_scheduler.SchedulerPluginRegistry()
             arguments["scheduler_plugin"] = registry.get_plugin("greedy")
             arguments["scheduler_settings"] = arguments["greedy_scheduler_settings"]
+
+    def _connect_executor(self, plugin: Any) -> None:
+        invocation = self.launch.invocation
+        if not invocation.is_real or invocation.backend in ("local", "other"):
+            return
+        if invocation.backend != "slurm":
+            self.bridge = Bridge(self.launch)
+            # Our submit script knows only tasks.
+            self._workflow._localrules |= {
+                rule.name for rule in self._workflow.rules
+            } - self._stages
+
+        async def sleep_until_news(executor: Any) -> None:
+            deadline = time.monotonic() + executor.next_seconds_between_status_checks
+            while executor.wait and time.monotonic() < deadline:
+                await asyncio.sleep(0.1)
+                if self.bridge and self.bridge.take_news():
+                    break
+
+        plugin.executor.sleep = sleep_until_news
 
     def _build_and_begin(self) -> None:
         workflow = self._workflow
@@ -184,6 +207,14 @@ class Engine:
         dag.new_wildcards = label
 
 
+def _backend_of(plugin: Any, executor_settings: Any) -> str:
+    if plugin.common_settings.local_exec:
+        return "local"
+    if plugin.name == "expgrid-slurm":
+        return "slurm"
+    return backend_in(getattr(executor_settings, "submit_cmd", None) or "") or "other"
+
+
 def _intended_executor() -> tuple[Any, Any]:
     """Under -n, Snakemake tells a workflow only of the dry-run executor. Its caller knows more."""
     frame: Any = sys._getframe()
@@ -208,6 +239,8 @@ class _Scheduler(JobScheduler):  # type: ignore[misc]
         try:
             if ours := self._engine.job_of(job):
                 self._engine.launch.starting(ours)
+                if self._engine.bridge and not job.is_local:
+                    self._engine.bridge.hand_on(ours)
         except (UserError, OSError) as error:
             say(f"{ours}: {describe(error)}")
             self.error_callback(job)

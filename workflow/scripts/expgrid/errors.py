@@ -28,7 +28,7 @@ def abridge(words: Iterable[str], most: int = 3) -> str:
     return ", ".join(listed[:most]) + rest
 
 
-def describe(error: UserError | OSError) -> str:
+def describe(error: Exception) -> str:
     if isinstance(error, OSError):
         return f"{error.filename2 or error.filename or 'expgrid'}: {error.strerror or error}"
-    return str(error)
+    return str(error) if isinstance(error, UserError) else repr(error)

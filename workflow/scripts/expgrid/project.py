@@ -78,6 +78,21 @@ class Project:
                 location = ("overrides", index, "resources", stage, key)
         return self.grid.document.where(location)
 
+    def origins(self, task: Task, backend: str) -> dict[str, str]:
+        """Where each of a task's resources, and each of its back end's settings, was set."""
+        stage = task.stage.name
+        settings, declared = self.site.settings(stage), task.resources().model_fields_set
+        found = {
+            key: self.site.where(stage, "per_gpu", key) for key in settings.per_gpu.model_fields_set
+        }
+        for key in (
+            section.model_fields_set if (section := getattr(settings, backend, None)) else ()
+        ):
+            found[key] = self.site.where(stage, backend, key)
+        for key in declared | settings.resources.model_fields_set:
+            found[key] = self.where_requested(task, key)
+        return found
+
     def validate(self) -> None:
         """Raise every error that the grid and the options can still hold."""
         _ = self.selected_runs, self.grid.tasks

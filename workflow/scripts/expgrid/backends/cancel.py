@@ -9,9 +9,7 @@ from expgrid.backends import by_scheduler, query_all
 from expgrid.backends.base import JobStatus, Unreachable
 from expgrid.backends.settle import settle
 from expgrid.runner.command import Command
-from expgrid.store import processes
 from expgrid.store.execution import Execution
-from expgrid.store.lease import BEAT_SECONDS
 
 _BY_THE_USER = JobStatus("ended", outcome="cancelled")
 
@@ -30,7 +28,7 @@ def cancel(executions: Sequence[Execution], *, at_once: bool = False) -> list[st
         try:
             scheduler.cancel(jobs)
         except Unreachable as error:
-            warnings.append(f"{error}; its jobs stop when their runners next look")
+            warnings.append(f"{error}; its jobs will not start their commands")
     for execution in executions:
         _await_runner(execution)
         settle(execution, _BY_THE_USER)
@@ -38,14 +36,8 @@ def cancel(executions: Sequence[Execution], *, at_once: bool = False) -> list[st
 
 
 def _await_runner(execution: Execution) -> None:
-    lease = execution.lease()
-    while (holder := lease.holder()).presence() == "alive":
-        assert holder.process
-        if (
-            not processes.is_visible(holder.process)
-            and time.time() - holder.beat > 4 * BEAT_SECONDS
-        ):
-            break  # if it wakes up, it finds its lease taken and kills its command
+    # One that is only silent will find its lease taken when it wakes, and kill its command.
+    while execution.lease().holder().is_beating():
         time.sleep(0.05)
     record = execution.record()
     leader = record["history"][-1]["process"] if record and record["history"] else None

@@ -94,19 +94,17 @@ class Dispatcher:
             try:
                 if time.monotonic() >= next_query:
                     try:
-                        self._query()
+                        self.ask_about([w.execution for w in list(self._watches.values())])
                     finally:
                         next_query = time.monotonic() + self._query_seconds
             except Exception as error:  # whatever went wrong, it is no proof that a job has ended
-                self._say_once(f"cannot follow the jobs just now: {error!r}")
+                self._say_once(f"cannot follow the jobs just now: {describe(error)}")
             for watch in list(self._watches.values()):
                 try:
                     if not self._is_closing:
                         self._advance(watch)
                 except Exception as error:
-                    is_expected = isinstance(error, UserError | OSError)
-                    problem = describe(error) if is_expected else repr(error)  # type: ignore[arg-type]
-                    self._say(f"{watch.task['label']}: {problem}")
+                    self._say(f"{watch.task['label']}: {describe(error)}")
                     self._end(watch, is_done=False)
             self._wake.wait(_SHORTEST_TICK_SECONDS + _TICK_SECONDS_PER_JOB * len(self._watches))
 
@@ -159,8 +157,8 @@ class Dispatcher:
         if self._watches.pop(watch.execution.key, None):
             watch.on_end(is_done)
 
-    def _query(self) -> None:
-        executions = [watch.execution for watch in list(self._watches.values())]
+    def ask_about(self, executions: Sequence[Execution]) -> None:
+        """One query per scheduler. Jobs that have ended are settled."""
         submitted = [(e, submission) for e in executions if (submission := e.submission())]
         statuses = query_all(submitted)
         for scheduler, group in by_scheduler(submitted).items():

@@ -30,7 +30,7 @@ def ending_of(
     if attempt is None and submission:
         has_run = any(earlier["job"] == submission["token"] for earlier in record["history"])
         never_arrived = not has_run and submission["id"] is None and not (job and job.id)
-        was_released = not has_run and submission["is_chained"]
+        was_released = not has_run and submission["is_chained"] and said != "submit"
         is_between_attempts = record["handed_back"] == submission["token"] and said != "cancelled"
         if never_arrived or was_released or is_between_attempts:
             return None, record["detail"]

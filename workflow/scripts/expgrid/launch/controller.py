@@ -34,14 +34,15 @@ class Invocation:
     is_dry_run: bool = False
     forced_stages: frozenset[str] = frozenset()
     prints_commands: bool = False
-    query_seconds: float = 10
+    hands_over: bool = False
+    """--immediate-submit: submit everything, with dependencies, and leave."""
 
 
 class Launch:
     def __init__(self, project: Project, invocation: Invocation) -> None:
         self.project, self.invocation = project, invocation
         self.to_run: list[Job] = []
-        self.dispatcher = Dispatcher(invocation.query_seconds, say)
+        self.dispatcher = Dispatcher(project.site.site.poll, say)
         self._prepared: set[Job] = set()
         self._has_begun = False
         self._interrupts = 0
@@ -74,7 +75,11 @@ class Launch:
         """The selected jobs, less those that gather from unfinished ones outside the selection."""
         wanted: dict[Job, None] = {}
         for job in self.plan.jobs:
-            is_reachable = all(need.state == "done" or need in wanted for need in job.needs)
+            pending = [need for need in job.needs if need.state != "done"]
+            is_reachable = all(need in wanted for need in pending)
+            if self.invocation.hands_over and job.task.stage.settings.local:
+                # Nobody will be here to run it when a submitted task ends.
+                is_reachable &= all(need.task.stage.settings.local for need in pending)
             if is_reachable and self.project.is_selected(job.task):
                 wanted[job] = None
         return wanted
@@ -136,7 +141,7 @@ class Launch:
             return
         self._prepared.add(job)
         self.preparer.prepare(job, self.backend_of(job))
-        if job.is_live and job.execution.submission() and not self._is_dispatched(job):
+        if job.is_live and job.execution.submission() and not self.is_dispatched(job):
             self.dispatcher.watch(job.execution, lambda _: None)  # its follower waits for this
 
     def wants_another_job(self, job: Job) -> bool:
@@ -151,7 +156,7 @@ class Launch:
         record = settle(job.execution, JobStatus("ended", detail="the executor reports a failure"))
         return record is not None and record["state"] == "queued"
 
-    def _is_dispatched(self, job: Job) -> bool:
+    def is_dispatched(self, job: Job) -> bool:
         return isinstance(self.backend_of(job), Scheduler)
 
     def _is_forced(self, task: Task) -> bool:

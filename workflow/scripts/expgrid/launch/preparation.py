@@ -60,6 +60,7 @@ class Preparer:
             "read": job.read(),
             "backend": backend.name,
             "settings": backend.settings(project, task.stage.name),
+            "origins": project.origins(task, backend.name),
             "project": str(project.root),
             "setup": site.setup,
             "wrapper": site.wrapper,

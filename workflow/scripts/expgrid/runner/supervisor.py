@@ -11,7 +11,7 @@ from contextlib import suppress
 from expgrid.errors import UserError, abridge
 from expgrid.runner import diagnosis, provenance
 from expgrid.runner.command import Command
-from expgrid.runner.nodes import node_for
+from expgrid.runner.nodes import Node, node_for
 from expgrid.runner.signals import Signals
 from expgrid.store import files, processes, verdict
 from expgrid.store.execution import LOGS, Execution
@@ -24,11 +24,13 @@ _STOPPED = {"cancelled": "cancelled by the user", "preempted": "interrupted by a
 
 
 class Supervisor:
-    def __init__(self, execution: Execution, token: str | None = None) -> None:
+    def __init__(
+        self, execution: Execution, token: str | None = None, node: Node | None = None
+    ) -> None:
         """`token` names the submission, where a scheduler started us."""
         self._execution, self._token = execution, token
         self._task = execution.task()
-        self._node = node_for(execution, self._task)
+        self._node = node or node_for(execution, self._task)
         self._lease = execution.lease()
         self._signals = Signals()
         self._next_beat = time.monotonic() + BEAT_SECONDS
@@ -38,7 +40,7 @@ class Supervisor:
     def run(self) -> int:
         """Returns the exit status for whoever started us."""
         if (predecessor := self._take_lease()) is None:
-            self._say("is in other hands; not starting it again")
+            self._say("not started: it is in other hands, or what it needs is not done")
             return 1
         try:
             if (record := self._execution.record()) is None:
@@ -62,6 +64,8 @@ class Supervisor:
         submission = self._execution.submission()
         if self._token != (submission and submission["token"]):
             return None  # a stray job, whose submission has been replaced
+        if submission and submission["is_chained"] and not self._has_its_needs():
+            return None
         holder = self._lease.holder()
         # A scheduler that starts the same job again has given up on its first node.
         is_restart = self._token is not None and holder.job == self._token
@@ -73,6 +77,12 @@ class Supervisor:
         if presence == "alive":  # at its next beat it will find out, and kill its command
             self._wait_while(lambda: holder.presence() == "alive", 3 * BEAT_SECONDS)
         return holder
+
+    def _has_its_needs(self) -> bool:
+        """A job can end well in the scheduler's eyes while its task is not done."""
+        folders = (f"{self._execution.results}/store/{key}" for key in self._task["read"])
+        records = (Execution(folder).record() for folder in folders)
+        return all(record and record["state"] == "done" for record in records)
 
     def _leave(self) -> int:
         record = self._record
@@ -176,8 +186,7 @@ class Supervisor:
             else:
                 with suppress(OSError):  # the command must be warned on a full disk too
                     self._execution.save(self._record)
-                if self._node.must_pass_warning(attempt["outcome"]):
-                    command.send(self._task["signal"])
+                command.send(self._task["signal"])
         if attempt["outcome"] is None and self._execution.exit_code() is None:
             # Signalled from outside. If that was the scheduler, our own signal is on its way.
             self._wait_while(lambda: self._stop_request() is None, 1)
@@ -239,7 +248,7 @@ class Supervisor:
     def _stop_request(self) -> Outcome | None:
         if self._execution.has("cancel"):
             return "cancelled"
-        return "preempted" if self._signals.is_stopping else None
+        return "preempted" if self._signals.is_stopping else self._node.stop_request()
 
     def _wait_while(self, condition: Callable[[], bool], seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -6,8 +6,10 @@ from pydantic import Field
 
 from expgrid.grid.model import Resources
 from expgrid.sites.local import LocalSettings
+from expgrid.sites.oar import OarSettings
+from expgrid.sites.pool import PoolSettings
 from expgrid.sites.slurm import SlurmSettings
-from expgrid.yamlfile.fields import Environment, Lines, Many, Memory, Section, Text, Whole
+from expgrid.yamlfile.fields import Duration, Environment, Lines, Many, Memory, Section, Text, Whole
 
 
 class PerGpu(Section):
@@ -34,6 +36,10 @@ class Settings(Section):
     """For tasks on the machine that runs Snakemake."""
     slurm: SlurmSettings = Field(default_factory=SlurmSettings)
     """For --profile slurm."""
+    oar: OarSettings = Field(default_factory=OarSettings)
+    """For --profile oar."""
+    pool: PoolSettings = Field(default_factory=PoolSettings)
+    """For --profile ssh-docker."""
 
 
 class StageSettings(Settings):
@@ -44,6 +50,8 @@ class StageSettings(Settings):
 class Site(Settings):
     hostnames: Many[Text] = []
     """Globs for the host names at which this site is chosen."""
+    poll: Duration = 10
+    """How often a launch asks the scheduler or the pool about its jobs."""
     stages: dict[str, StageSettings] = {}
     """Settings for one stage, over the site's own."""
 

@@ -71,6 +71,8 @@ class TaskFile(TypedDict):
     backend: str
     settings: dict[str, Any]
     """The site's section for that back end."""
+    origins: dict[str, str]
+    """Where in the user's files each request was made, to explain a refusal."""
     project: str
     setup: str
     wrapper: str

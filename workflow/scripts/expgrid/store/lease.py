@@ -38,6 +38,12 @@ class Holder(NamedTuple):
         # Our own name under another kernel means a restart. Another host may only be cut off.
         return "gone" if self.process["host"] == processes.hostname() else "silent"
 
+    def is_beating(self) -> bool:
+        """A quicker test than `presence`, for when something else says that it has ended."""
+        is_recent = time.time() - self.beat < 4 * BEAT_SECONDS
+        is_visible = self.process is not None and processes.is_visible(self.process)
+        return self.presence() == "alive" and (is_visible or is_recent)
+
 
 class Lease:
     def __init__(self, folder: str) -> None:

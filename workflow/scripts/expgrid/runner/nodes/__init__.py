@@ -47,9 +47,9 @@ class Node:
         """Until the scheduler's own limit, where that comes before the task's."""
         return math.inf
 
-    def must_pass_warning(self, outcome: Outcome) -> bool:
-        """False where the scheduler has itself sent the command its warning."""
-        return True
+    def stop_request(self) -> Outcome | None:
+        """A reason of the node's own to warn the command and end the attempt."""
+        return None
 
     def continues_in_place(self, record: Record) -> bool:
         """Whether the next attempt can follow in this very process."""

@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# run.sh [CLUSTER...]: install, start, test and stop each real test cluster in turn.
+# PYTEST_ADDOPTS reaches pytest. With KEEP_UP=1 the clusters stay up for the next run.
+set -euo pipefail
+cd "$(dirname "$0")/../.."
+echo "The cluster tests need root and a disposable Debian 12 machine: they install packages,"
+echo "add users and start servers on loopback."
+[[ $EUID == 0 ]] || { echo "Not root; stopping." >&2; exit 1; }
+(($#)) || set -- slurm oar pool
+export EXPGRID_LAB=${EXPGRID_LAB:-/tmp/expgrid-lab}
+umask 022
+
+for cluster in "$@"; do
+    # shellcheck disable=SC2046
+    tests/clusters/install.sh python3-venv $(<"tests/clusters/$cluster/packages.txt")
+done
+
+# Jobs run as unprivileged users, who may be able to read neither this checkout nor its Python.
+venv=$EXPGRID_LAB/venv
+[[ -x $venv/bin/pip ]] || /usr/bin/python3 -m venv "$venv"
+if ! cmp -s pyproject.toml "$venv/pyproject.toml"; then
+    "$venv/bin/pip" install --quiet .
+    cp pyproject.toml "$venv"
+else
+    "$venv/bin/pip" install --quiet --no-deps --force-reinstall .
+fi
+
+status=0
+for cluster in "$@"; do
+    lab=tests/clusters/$cluster/lab.sh
+    stop() { [[ -n ${KEEP_UP-} ]] || "$lab" down "$EXPGRID_LAB/$cluster"; }
+    trap stop EXIT
+    "$lab" up "$EXPGRID_LAB/$cluster"
+    .venv/bin/pytest --cluster "$cluster" -n 3 --dist loadgroup -m "not alone" || status=1
+    # Tests that stop a server, or need all of its GPUs, have the cluster to themselves.
+    .venv/bin/pytest --cluster "$cluster" -m alone || status=1
+    stop
+    trap - EXIT
+done
+exit $status

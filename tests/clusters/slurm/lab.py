@@ -1,0 +1,49 @@
+"""Reach the Slurm cluster that lab.sh has started."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from harness.project import Backend
+
+LAB = Path(os.environ.get("EXPGRID_LAB", "/tmp/expgrid-lab"))
+FOLDER = LAB / "slurm"
+USER = "slurmlab"
+
+
+def slurm(command, *words, user=None):
+    """As the cluster's administrator, unless `user` is given."""
+    line = [FOLDER / "bin" / command, *words]
+    done = subprocess.run(line, capture_output=True, text=True, user=user, cwd="/tmp", check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def lab(*words):
+    subprocess.run([Path(__file__).with_name("lab.sh"), words[0], FOLDER, *words[1:]], check=True)
+
+
+def jobs(project, states="all"):
+    """The project's jobs that Slurm remembers, as dicts, oldest first."""
+    keys = ("id", "name", "state", "reason", "nodes", "folder")
+    lines = slurm("squeue", "-h", f"--states={states}", "--sort=i", "-o%i|%j|%T|%r|%N|%Z")
+    rows = [dict(zip(keys, line.split("|"), strict=True)) for line in lines.splitlines()]
+    return [row for row in rows if row["folder"] == str(project.root)]
+
+
+class Slurm(Backend):
+    def submissions(self, project):
+        return len(jobs(project))
+
+    def live_jobs(self, project):
+        return len(jobs(project, "pending,running,completing"))
+
+
+def connect():
+    return Slurm(
+        name="slurm",
+        flags=["--profile", "slurm"],
+        site={"poll": "2s"},
+        env={"PATH": f"{LAB}/venv/bin:{FOLDER}/bin:/usr/bin:/bin"},
+        user=USER,
+    )

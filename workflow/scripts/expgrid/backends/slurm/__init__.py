@@ -1,0 +1,224 @@
+"""Slurm: one batch job per task, which runs the runner and nothing else."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from expgrid.backends.base import (
+    Demand,
+    JobStatus,
+    Order,
+    Scheduler,
+    Submitted,
+    TryLater,
+    Unreachable,
+)
+from expgrid.backends.commands import call, one_line, refusal
+from expgrid.backends.settle import settle
+from expgrid.backends.slurm.queue import SlurmJob, read_accounts, read_queue
+from expgrid.backends.slurm.request import job_name, sbatch_line
+from expgrid.errors import UserError, abridge
+from expgrid.store import files
+from expgrid.store.execution import RUNNER_LOG, Execution
+from expgrid.store.formats import Submission
+
+if TYPE_CHECKING:
+    from expgrid.project import Project
+
+_FULL = r"MaxSubmit|GrpSubmit|temporarily|Job dependency problem"
+_NO_ANSWER = (
+    r"Unable to contact|timed out|Zero Bytes|Connection refused|standby mode|[Mm]unge"
+    r"|Communication|Unexpected message|Transport endpoint|authentication error"
+)
+# Slurm accepts such jobs and then keeps them pending for ever.
+_NEVER_STARTS = (
+    r"pending: (Partition(TimeLimit|NodeLimit|Config)|(QOS|Assoc)(Max\w+Per(Job|Node)\w*|Min\w+)"
+    r"|Invalid(QOS|Account)|(QOS|Account)NotAllowed)"
+)
+_RESOURCES = ("gpus", "gpu_type", "cpus", "mem")
+_SUSPECTS = {
+    r"unrecognized option|invalid option|requires an argument": ("extra", "sbatch"),
+    r"WallDuration|time ?limit": ("time",),
+    r"PartitionConfig": ("time", *_RESOURCES, "partition"),
+    r"account.*combination|InvalidAccount|AccountNotAllowed": ("account",),
+    r"partition": ("partition",),
+    r"memory": ("mem",),
+    r"qos": ("qos",),
+    r"feature": ("constraint",),
+    r"node name": ("exclude",),
+    r"gres": ("gpus", "gpu_type"),
+    r"node configuration|processors": (*_RESOURCES, "constraint", "exclude"),
+    r"account": ("account",),
+    r"": ("extra", "sbatch"),
+}
+_UNSUPPORTED = r"--(array|clusters?|wait|wrap|test-only)(=.*)?|-[aMW].*"
+_LIFT_EVERY_SECONDS = 0.5
+_LIFT_TRIES = 10
+
+
+class SlurmBackend(Scheduler):
+    name = "slurm"
+
+    def __init__(self) -> None:
+        self._after_key: str | None = None
+        self._after_any: list[str] | None = None
+        self._own_tokens: set[str] = set()
+        self._lifts: dict[str, tuple[int, float]] = {}
+
+    def admit(self, project: Project, demands: Sequence[Demand]) -> list[str]:
+        if not shutil.which("sbatch"):
+            raise UserError("--profile slurm: sbatch is not on PATH; launch from a login node")
+        for task, resources in demands:
+            for key, options in (
+                ("extra", project.site.settings(task.stage.name).slurm.extra),
+                ("sbatch", resources.sbatch),
+            ):
+                if option := next((o for o in options if re.fullmatch(_UNSUPPORTED, o)), None):
+                    where = project.origins(task, self.name)[key]
+                    raise UserError(
+                        f"{where}: expgrid cannot follow a job with {option}; remove it"
+                    )
+        self._after_key = project.options.after
+        if self._after_key is None:
+            return []
+        submissions = (execution.submission() for execution in project.store.executions())
+        self._own_tokens = {submission["token"] for submission in submissions if submission}
+        try:
+            if waited_for := self._jobs_to_wait_for():
+                return [
+                    f'jobs will wait for those named like "{self._after_key}": {abridge(waited_for, 9)}'
+                ]
+        except Unreachable:
+            return []  # looked up again before the first submission
+        return [
+            f'--config after: none of your jobs has "{self._after_key}" in its name; not waiting'
+        ]
+
+    def settings(self, project: Project, stage: str) -> dict[str, Any]:
+        return project.site.settings(stage).slurm.model_dump()
+
+    def preview(self, order: Order) -> str:
+        return shlex.join(sbatch_line(order, self._after_any or ()))
+
+    def submit(self, order: Order) -> str:
+        try:
+            after_any = self._jobs_to_wait_for()
+        except Unreachable as error:
+            raise TryLater(str(error)) from None
+        answer = call(sbatch_line(order, after_any))
+        if found := re.search(r"^(\d+)(;.*)?$", answer.stdout, re.MULTILINE):
+            return found[1]
+        message = one_line(answer.stderr + answer.stdout) or "sbatch printed no job id"
+        if re.search(_NO_ANSWER, message) or answer.returncode == 0:
+            raise Unreachable(message)
+        if re.search(_FULL, message) and (order.after or "dependency" not in message):
+            raise TryLater(message)
+        raise refusal(message, order.task, _SUSPECTS)
+
+    def query(self, submitted: Sequence[Submitted]) -> dict[str, JobStatus]:
+        # Colleagues who share a results folder must see each other's jobs.
+        queue = read_queue({os.getuid(), *(_submitter(execution) for execution, _ in submitted)})
+        if self._after_any:
+            going_on = {_base_id(job.id) for job in queue if not job.has_ended}
+            self._after_any = [job_id for job_id in self._after_any if job_id in going_on]
+        by_token = {job.token: job for job in queue}
+        by_id = {_base_id(job.id): job for job in queue}
+        jobs: dict[str, SlurmJob | None] = {}
+        for execution, submission in submitted:
+            job = by_token.get(submission["token"])
+            # A site may rewrite comments, and ids start again when Slurm is reinstalled.
+            if job is None and (same_id := by_id.get(submission["id"] or "")):
+                job = same_id if same_id.name == job_name(execution.task()["label"]) else None
+            jobs[execution.key] = job
+        gone = [s["id"] for e, s in submitted if s["id"] and jobs[e.key] is None]
+        accounts = read_accounts(gone) if gone else {}
+        return {
+            e.key: _status(e, s, jobs[e.key], accounts.get(s["id"] or "")) for e, s in submitted
+        }
+
+    def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
+        # A job that Slurm has not confirmed is not deleted by id alone; its runner will not start.
+        if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
+            raise Unreachable(unconfirmed[0].detail)
+        if ids := sorted({status.id for _, status in jobs if status.id}):
+            answer = call(["scancel", *ids])
+            if re.search(_NO_ANSWER, answer.stderr):
+                raise Unreachable(one_line(answer.stderr))
+
+    def attend(self, statuses: Sequence[tuple[Execution, JobStatus]]) -> None:
+        for execution, status in statuses:
+            if re.fullmatch(_NEVER_STARTS, status.detail):
+                self.cancel([(execution, status)])
+                message = f"Slurm would never start job {status.id}, {status.detail}"
+                detail = str(refusal(message, execution.task(), _SUSPECTS))
+                settle(execution, JobStatus("ended", status.id, detail=detail, outcome="submit"))
+            elif status.detail == "pending: BeginTime" and _has_run_as(execution, status.id):
+                _lift_requeue_delay(status.id or "")
+
+    def attend_handed_back(self, execution: Execution, submission: Submission) -> bool:
+        """The delay can be lifted only once the job is pending again, so try a few times."""
+        if not submission["id"] or not execution.task()["settings"]["requeue"]:
+            return True
+        tries, last = self._lifts.get(execution.key, (0, 0.0))
+        if time.monotonic() - last < _LIFT_EVERY_SECONDS:
+            return False
+        self._lifts[execution.key] = tries + 1, time.monotonic()
+        if is_over := _lift_requeue_delay(submission["id"]) or tries >= _LIFT_TRIES:
+            del self._lifts[execution.key]
+        return is_over
+
+    def _jobs_to_wait_for(self) -> list[str]:
+        if self._after_key and self._after_any is None:
+            others = [job for job in read_queue([os.getuid()]) if job.token not in self._own_tokens]
+            named = (job for job in others if self._after_key in job.name and not job.has_ended)
+            self._after_any = sorted({_base_id(job.id) for job in named})
+        return self._after_any or []
+
+
+def _status(
+    execution: Execution, submission: Submission, job: SlurmJob | None, account: SlurmJob | None
+) -> JobStatus:
+    job = job or (account if account and account.has_ended else None)
+    if job is None:
+        return JobStatus(
+            "ended", submission["id"], detail=f"Slurm no longer knows job {submission['id']}"
+        )
+    status = job._replace(id=_base_id(job.id)).status()
+    if status.state == "ended" and status.outcome in (None, "cancelled"):
+        # Without cgroups Slurm reports a memory kill only in the job's log.
+        log = "\n".join(files.tail(execution.file(RUNNER_LOG), 20))
+        if re.search(rf"\b{status.id}\b.*exceeded memory limit|oom.kill.*\b{status.id}\b", log):
+            return status._replace(outcome="oom", detail=f"Slurm job {status.id} ran out of memory")
+    return status
+
+
+def _base_id(job_id: str) -> str:
+    """Without an array's index or a heterogeneous job's component."""
+    return re.split(r"[_+]", job_id)[0]
+
+
+def _submitter(execution: Execution) -> int:
+    with suppress(OSError):
+        return os.stat(execution.file("submission.json")).st_uid
+    return os.getuid()
+
+
+def _has_run_as(execution: Execution, job_id: str | None) -> bool:
+    record = execution.record()
+    return bool(record and any(attempt["job_id"] == job_id for attempt in record["history"]))
+
+
+def _lift_requeue_delay(job_id: str) -> bool:
+    with suppress(Unreachable):
+        return call(["scontrol", "update", f"JobId={job_id}", "StartTime=now"]).returncode == 0
+    return False
+
+
+BACKEND = SlurmBackend
