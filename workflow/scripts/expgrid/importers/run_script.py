@@ -1,0 +1,81 @@
+"""Run a batch script as sbatch would: a copy of it, under the interpreter of its #! line.
+
+    python -m expgrid.importers.run_script DIR FOLDER CHECKSUM [ARRAY_INDEX]
+
+The script is found by its checksum, not its name, because scripts are reordered by renaming them,
+and that must not run a finished one again.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import signal
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from expgrid.errors import UserError, describe
+from expgrid.importers.sbatch import Directives
+from expgrid.importers.sources import files_ending, read_text
+from expgrid.store import files
+
+_READS_ITS_NAME = re.compile(r"\$\{?(?:0|BASH_SOURCE|SLURM_JOB_NAME)")
+
+
+def read_script(path: Path) -> str:
+    return read_text(path, errors="surrogateescape")
+
+
+def checksum(path: Path, text: str) -> str:
+    name = path.name if _READS_ITS_NAME.search(text) else ""
+    return hashlib.sha256(f"{name}\0{text}".encode(errors="surrogateescape")).hexdigest()[:12]
+
+
+def main(own: str, folder: str, wanted: str, index: str | None = None) -> None:
+    # Later slices run the first one's copy, whatever has become of the original.
+    if not (copy := _find(Path(own), wanted)):
+        if not (original := _find(Path(folder), wanted)):
+            problem = "this script was edited or removed since it was imported"
+            raise UserError(f"{folder}: {problem}; import the folder again")
+        copy = Path(own, original[0].name), original[1]
+        files.write_text(str(copy[0]), copy[1])
+    path, text = copy[0].absolute(), copy[1]
+
+    directives = Directives.read(path, text)
+    # Scripts name their checkpoints after the job, whose name under expgrid is another.
+    os.environ["SLURM_JOB_NAME"] = directives.values.get("--job-name") or path.name
+    os.environ.setdefault("SLURM_SUBMIT_DIR", os.getcwd())
+    if index is not None:
+        indices = directives.array()
+        array = {"ID": index, "COUNT": len(indices), "MIN": indices[0], "MAX": indices[-1]}
+        os.environ.update({f"SLURM_ARRAY_TASK_{key}": str(n) for key, n in array.items()})
+    os.chdir(directives.values.get("--chdir") or ".")
+    first_line = text.partition("\n")[0]
+    interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
+    _become([*(interpreter or ["bash"]), str(path)])
+
+
+def _find(folder: Path, wanted: str) -> tuple[Path, str] | None:
+    for path in files_ending(folder, ".sh"):
+        with suppress(UserError, OSError):  # another script's fault
+            if checksum(path, text := read_script(path)) == wanted:
+                return path, text
+    return None
+
+
+def _become(command: list[str]) -> None:
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except OSError as error:
+        raise UserError(f"{command[-1]}:1: {command[0]}: {error.strerror}; mend #!") from None
+
+
+if __name__ == "__main__":
+    try:
+        main(*sys.argv[1:])
+    except (UserError, OSError) as fault:
+        sys.exit(describe(fault))

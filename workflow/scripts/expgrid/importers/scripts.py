@@ -1,0 +1,114 @@
+"""A folder of batch scripts that resume from their own checkpoints, slice after slice."""
+
+from __future__ import annotations
+
+import glob
+import shlex
+from pathlib import Path
+
+from expgrid.errors import UserError, abridge
+from expgrid.importers import run_script, sbatch
+from expgrid.importers.draft import Draft, Request, Settings, distinct_names, shared
+from expgrid.importers.sbatch import Directives
+from expgrid.importers.sources import in_project, job_files
+
+_COMMENT = (
+    "A script is known by its checksum, so renaming one repeats nothing. After editing one, "
+    "import again."
+)
+
+
+def convert(request: Request) -> Draft:
+    warnings: list[str] = []
+    scripts = _read(request, warnings)
+    jobs: list[tuple[str, str | list[str], Directives]] = []
+    for checksum, script in scripts:
+        stem, indices = script.path.stem, script.array()
+        jobs += [(f"{stem}_{index}", [checksum, str(index)], script) for index in indices]
+        jobs += [] if indices else [(stem, checksum, script)]
+    names = distinct_names(label for label, _, _ in jobs)
+    named = dict(zip(names, jobs, strict=True))
+
+    stage = _command(request, warnings) | request.limits(slices="5", time="3h")
+    requests = {
+        name: stage["resources"] | script.resources(request.resources)
+        for name, (_, _, script) in named.items()
+    }
+    # Doubled, so that a lone script's resources go into the stage too.
+    stage["resources"] |= shared([*requests.values()] * 2)
+    directives = [script for _, script in scripts]
+    stage |= _warning_signal(directives, warnings)
+    warnings += _unused_options(directives)
+    grid = {
+        "params": {"finished": request.finished_text} if request.finished_text else {},
+        "experiments": {name: {"params": {"script": job[1]}} for name, job in named.items()},
+        "overrides": _overrides(requests, stage["resources"]),
+        "stages": {"train": stage},
+    }
+    return Draft(grid, _COMMENT, warnings)
+
+
+def _read(request: Request, warnings: list[str]) -> list[tuple[str, Directives]]:
+    scripts = []
+    for path in job_files(request.source, ".sh", warnings)[: request.first]:
+        if path.suffix.lower() != ".sh" or path.name.startswith("."):
+            raise UserError(f"{path}: a script's name must be like job.sh; rename it")
+        if (text := run_script.read_script(path)).strip():
+            scripts.append((run_script.checksum(path, text), Directives.read(path, text)))
+        else:
+            warnings.append(f"{path}: is empty, and left out")
+    if not scripts:
+        raise UserError(f"{request.source}: has only empty scripts; write one")
+    return scripts
+
+
+def _command(request: Request, warnings: list[str]) -> Settings:
+    folder: Path = request.source if request.source.is_dir() else request.source.parent
+    place = shlex.quote(in_project(folder))
+    command = f"{{python}} -m {run_script.__name__} {{dir}} {place} {{script}}"
+    tests = []
+    if request.finished_file:
+        tests.append(f"[ -e {shlex.quote(request.finished_file)} ]")
+    if request.finished_text:
+        tests.append("grep -qF -e {finished} {dir}/../stdout.log {dir}/../stderr.log")
+    if tests:
+        check = f"if {' && '.join(tests)}; then\n  touch {{dir}}/finished\nfi"
+        return {"command": f"{command}\n{check}\n", "outputs": ["finished"]}
+    if request.slices != "1":
+        remedy = "import with --finished-file or --finished-text"
+        warnings.append(f"exit 0 counts as finished; if scripts also quit early that way, {remedy}")
+    return {"command": command}
+
+
+def _overrides(requests: dict[str, Settings], usual: Settings) -> list[Settings]:
+    groups: dict[tuple[tuple[str, str], ...], list[str]] = {}
+    for name, resources in requests.items():
+        if own := tuple(item for item in resources.items() if item not in usual.items()):
+            groups.setdefault(own, []).append(glob.escape(name))
+    return [
+        {"when": {"experiment": names}, "resources": {"train": dict(own)}}
+        for own, names in groups.items()
+    ]
+
+
+def _warning_signal(scripts: list[Directives], warnings: list[str]) -> Settings:
+    """A stage has one warning, so the scripts must agree on it."""
+    asked = {script.warning() for script in scripts}
+    if len(asked) > 1:
+        remedy = "all get TERM; import those that need another from a folder of their own"
+        warnings.append(f"the scripts differ in #SBATCH --signal, so {remedy}")
+    elif warning := asked.pop():
+        warnings.append(f"{warning[0]} will reach every process of a script, not only its shell")
+        return {"signal": warning[0], "grace": f"{warning[1]}s"}
+    return {}
+
+
+def _unused_options(scripts: list[Directives]) -> list[str]:
+    warnings = []
+    if replaced := [o for o in sbatch.REPLACED if any(o in script.values for script in scripts)]:
+        warnings.append(f"expgrid sets these itself: #SBATCH {abridge(replaced, len(replaced))}")
+    for script in scripts:
+        if "%" in (script.values.get("--array") or ""):
+            where = f"{script.path}:{script.lines['--array']}"
+            warnings.append(f"{where}: the array's % limit is left out; set the site's max_jobs")
+    return warnings
