@@ -36,7 +36,8 @@ class _Dumper(yaml.SafeDumper):
             tag = self.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
             return self.represent_scalar(tag, text)
         style = "|" if "\n" in text else None
-        if re.search("[\x85\u2028\u2029]", text):  # line breaks to YAML, unless escaped
+        # YAML would fold the rarer line breaks, and end the document after a last blank line.
+        if re.search(r"[\x85\u2028\u2029]|(?:\A|\n)\n\Z", text):
             style = '"'
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 

@@ -17,6 +17,7 @@ _ENTRIES = {
     "hydra": "python3 main.py hostname={host} gpu_id={gpu_ids}",
     "options": "python3 main.py",
 }
+_UNPASSABLE = re.compile(r"\\u0000|[\ud800-\udfff]")
 _CONSTANTS = {"NaN": "nan", "Infinity": "inf", "-Infinity": "-inf"}
 
 
@@ -80,6 +81,8 @@ def _read(path: Path, style: str, warnings: list[str]) -> Settings:
     job = {}
     for key, value in data.items():
         try:
+            if _UNPASSABLE.search(json.dumps([key, value], ensure_ascii=False).replace(r"\\", "")):
+                raise ValueError("has a character that no command can take; remove it")
             job[key] = json_values.parameter(value, style)
         except ValueError as error:
             raise UserError(f'{where(key)}: "{key}" {error}') from None

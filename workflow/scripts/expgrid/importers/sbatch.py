@@ -40,10 +40,14 @@ REPLACED = (
     *("--job-name", "--output", "--error", "--open-mode", "--export"),
     *("--requeue", "--no-requeue", "--wait", "--parsable"),
 )
-# Honoured, but not by passing them to sbatch.
-_HANDLED_ELSEWHERE = ("--array", "--chdir", "--signal")
 _MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
-_GPU_OPTIONS = ("--gpus", "--gpus-per-node")
+_GPU_OPTIONS = ("--gpus", "--gpus-per-node", "--gpus-per-task")
+# Honoured, but not by passing them to sbatch.
+_TRANSLATED = (
+    *("--time", "--cpus-per-task", "--gres", *_GPU_OPTIONS),
+    *("--array", "--chdir", "--signal"),
+)
+_GPU = re.compile(r"gpu(?::(?!\d+$)([^:,]+))?(?::(\d+))?")
 _LARGEST_ARRAY = 100_000
 
 
@@ -67,25 +71,27 @@ class Directives:
 
     def resources(self, given: dict[str, str]) -> dict[str, str]:
         """What the script asks for, under the user's own options."""
-        raw = {k: v for k, v in self.values.items() if k not in (*REPLACED, *_HANDLED_ELSEWHERE)}
-        resources = _take_gpus(raw)
-        if "--time" in raw and (time := self._parsed("--time", _time)):
+        resources = self._gpus()
+        if "--time" in self.values and (time := self._parsed("--time", _time)):
             resources["time"] = time
-        if "--cpus-per-task" in raw:
-            resources["cpus"] = str(self._parsed("--cpus-per-task", _count))
-        raw = {k: v for k, v in raw.items() if k not in ("--time", "--cpus-per-task")}
+        if "--cpus-per-task" in self.values:
+            resources["cpus"] = self._parsed("--cpus-per-task", _count)
         resources |= given
-        if resources.get("gpus") == "0":
+        if (gpus := resources.get("gpus", "1")) == "0":
             resources.pop("gpu_type", None)
 
-        is_one_task = all(v == "1" for k, v in raw.items() if k.startswith("--ntasks"))
-        shares = ("1", resources.get("cpus") if is_one_task else None, resources.get("gpus", "1"))
+        raw = {k: v for k, v in self.values.items() if k not in (*REPLACED, *_TRANSLATED)}
+        shares = ("1", resources.get("cpus") if self._is_one("--ntasks") else None, gpus)
         for option, times in zip(_MEMORY_OPTIONS, shares, strict=True):
             if option in raw and "mem" in given:
                 del raw[option]
             elif option in raw and times and (mib := self._parsed(option, _mib) * int(times)):
                 resources["mem"] = format_memory(mib)
                 del raw[option]
+        if others := [request for request in self._gres() if not _GPU.fullmatch(request)]:
+            # This --gres replaces expgrid's own, so it must ask for the GPUs as well.
+            gpu = ":".join(filter(None, ("gpu", resources.get("gpu_type"), gpus)))
+            raw["--gres"] = ",".join(others if gpus == "0" else [gpu, *others])
         if raw:
             resources["sbatch"] = shlex.join(w for item in raw.items() for w in _words(*item))
         return resources
@@ -96,6 +102,24 @@ class Directives:
     def warning(self) -> tuple[str, str] | None:
         """The signal that the script asks for, and how many seconds before its limit."""
         return self._parsed("--signal", _signal) if "--signal" in self.values else None
+
+    def _gres(self) -> list[str]:
+        return [request for request in (self.values.get("--gres") or "").split(",") if request]
+
+    def _gpus(self) -> dict[str, str]:
+        requests = self._gres()
+        for option, spread_over in (("--gpus", "--nodes"), ("--gpus-per-task", "--ntasks")):
+            if option in self.values and not self._is_one(spread_over):
+                problem = f"expgrid counts GPUs by node; write {option} as --gpus-per-node"
+                raise UserError(f"{self.path}:{self.lines[option]}: {problem}")
+        requests += [self._parsed(o, _as_gres) for o in _GPU_OPTIONS if o in self.values]
+        for request in reversed(requests):
+            if gpu := _GPU.fullmatch(request):
+                return {"gpus": gpu[2] or "1"} | ({"gpu_type": gpu[1]} if gpu[1] else {})
+        return {}
+
+    def _is_one(self, prefix: str) -> bool:
+        return all(value == "1" for key, value in self.values.items() if key.startswith(prefix))
 
     def _add(self, number: int, text: str) -> None:
         where = f"{self.path}:{number}"
@@ -130,18 +154,10 @@ def _words(option: str, value: str | None) -> list[str]:
     return [f"{option}={value}"] if option.startswith("--") else [option, value]
 
 
-def _take_gpus(raw: dict[str, str | None]) -> dict[str, str]:
-    """Remove the request for GPUs from the options, and return it as resources."""
-    requests = [f"gpu:{raw.pop(option)}" for option in _GPU_OPTIONS if raw.get(option)]
-    others, resources = [], {}
-    for request in [*filter(None, (raw.pop("--gres", None) or "").split(",")), *requests]:
-        if gpu := re.fullmatch(r"gpu(?::(?!\d+$)([^:]+))?(?::(\d+))?", request):
-            resources = {"gpus": gpu[2] or "1"} | ({"gpu_type": gpu[1]} if gpu[1] else {})
-        else:
-            others.append(request)
-    if others:
-        raw["--gres"] = ",".join(others)
-    return resources
+def _as_gres(text: str) -> str:
+    if not _GPU.fullmatch(gres := f"gpu:{text}"):
+        raise ValueError("2 or v100:2")
+    return gres
 
 
 def _time(text: str) -> str | None:
@@ -156,10 +172,10 @@ def _time(text: str) -> str | None:
         raise ValueError("3:00:00 or 0-03:00") from None
 
 
-def _count(text: str) -> int:
+def _count(text: str) -> str:
     if not re.fullmatch(r"0*[1-9][0-9]{0,4}", text):
         raise ValueError("4")
-    return int(text)
+    return text
 
 
 def _mib(text: str) -> int:
