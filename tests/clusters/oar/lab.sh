@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
 # A real OAR 2.5 cluster on loopback, for disposable Debian 12 machines. Run as root.
-#   apt-get install oar-server oar-server-pgsql oar-node oar-user oar-user-pgsql postgresql openssh-server
+# It needs the packages in packages.txt.
 #   lab.sh up DIR     start with an empty database (no-op if already up)
 #   lab.sh down DIR   delete the jobs, stop the daemons, restore /etc/oar/oar.conf
+#   lab.sh sql DIR STATEMENT   run it on OAR's database, as its administrator
 # OAR refuses jobs from root: use `runuser -u oarlab -- oarsub ...` from DIR/home.
-# Nodes: gpu1 and gpu2 (two GPUs each), cpu1 (two resources, gpu IS NULL).
+# Nodes: gpu1 (two v100), gpu2 (two a100), cpu1 (16 cores, gpu IS NULL).
 # Queues: default, besteffort, long (walltime over 10 hours).
 # One cluster per machine, because OAR's setuid clients only read /etc/oar/oar.conf.
 # Use batch jobs only: oarsub -I and -r listen on every interface.
@@ -12,7 +13,7 @@ set -euo pipefail
 umask 022
 
 die() { echo "oar-lab: $*" >&2; exit 1; }
-[[ $# == 2 && $1 =~ ^(up|down)$ ]] || die "usage: $0 up|down DIR"
+[[ $#:${1-} =~ ^(2:up|2:down|3:sql)$ ]] || die "usage: $0 up|down DIR, or $0 sql DIR STATEMENT"
 [[ $EUID == 0 ]] || die "must run as root"
 DIR=$(realpath -m "$2")
 [[ $DIR =~ ^[A-Za-z0-9_./-]+$ ]] || die "DIR may only contain A-Z a-z 0-9 _ . / -"
@@ -51,11 +52,15 @@ start_database() {
         echo "SET ROLE oar;"
         cat /usr/lib/oar/database/{pg_structure,default_data,pg_default_admission_rules}.sql
         cat <<'SQL'
-ALTER TABLE resources ADD host varchar(255), ADD core int, ADD gpu int, ADD gpunum int, ADD gpudevice int;
+ALTER TABLE resources ADD host varchar(255), ADD core int, ADD gpu int, ADD gpunum int, ADD gpudevice int,
+    ADD gpu_model varchar(20), ADD memnode int;
 INSERT INTO resources (network_address, host, core, gpu, gpunum, gpudevice, state_num) VALUES
     ('gpu1', 'gpu1', 1, 1, 1, 0, 1), ('gpu1', 'gpu1', 2, 2, 2, 1, 1),
-    ('gpu2', 'gpu2', 3, 3, 1, 0, 1), ('gpu2', 'gpu2', 4, 4, 2, 1, 1),
-    ('cpu1', 'cpu1', 5, NULL, NULL, NULL, 1), ('cpu1', 'cpu1', 6, NULL, NULL, NULL, 1);
+    ('gpu2', 'gpu2', 3, 3, 1, 0, 1), ('gpu2', 'gpu2', 4, 4, 2, 1, 1);
+INSERT INTO resources (network_address, host, core, state_num)
+    SELECT 'cpu1', 'cpu1', core, 1 FROM generate_series(5, 20) AS core;
+UPDATE resources SET memnode = 65536,
+    gpu_model = CASE host WHEN 'gpu1' THEN 'v100' WHEN 'gpu2' THEN 'a100' END;
 INSERT INTO queues (queue_name, priority, scheduler_policy)
     SELECT 'long', 1, scheduler_policy FROM queues WHERE queue_name = 'default';
 INSERT INTO admission_rules (priority, enabled, rule) VALUES (18, 'YES', $rule$
@@ -166,7 +171,7 @@ down() {
 
 up() {
     local port
-    [[ -x /usr/lib/oar/Almighty && -x $PG_BIN/initdb && -x /usr/sbin/sshd ]] || die "packages missing, see the top of $0"
+    [[ -x /usr/lib/oar/Almighty && -x $PG_BIN/initdb && -x /usr/sbin/sshd ]] || die "install the packages in packages.txt"
     if healthy; then echo "OAR is already up in $DIR"; return; fi
     [[ ! -e $STATE || -e $STATE/.oar-lab ]] || die "$STATE exists and is not ours"
     down
@@ -195,4 +200,4 @@ up() {
     echo "OAR is up in $DIR"
 }
 
-"$1"
+if [[ $1 == sql ]]; then sql -d oar -c "$3"; else "$1"; fi

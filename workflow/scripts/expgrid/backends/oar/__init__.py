@@ -1,0 +1,193 @@
+"""OAR 2.5 and OAR 3: one job per attempt, which runs the runner and nothing else."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from expgrid.backends.base import (
+    Demand,
+    JobStatus,
+    Order,
+    Refused,
+    Scheduler,
+    Submitted,
+    TryLater,
+    Unreachable,
+)
+from expgrid.backends.commands import call, one_line, refusal
+from expgrid.backends.oar.environment import write_environment
+from expgrid.backends.oar.hosts import is_named
+from expgrid.backends.oar.jobs import read_endings, read_jobs
+from expgrid.backends.oar.placement import Placer
+from expgrid.backends.oar.request import Placement, oarsub_line
+from expgrid.errors import UserError
+from expgrid.runner.nodes.oar import ENVIRONMENT_FILE
+from expgrid.store import files
+from expgrid.store.execution import Execution
+
+if TYPE_CHECKING:
+    from expgrid.project import Project
+
+# Limits are admission rules, which each site words in its own way.
+_FULL = r"(?i)(more than \d+|too many|max(imum)? (number|amount) of)( \w+){0,3} jobs"
+_NO_ANSWER = (
+    r"(?i)cannot connect|(could not|unable to) connect|connection (refused|error|timed out)"
+    r"|OperationalError|closed the connection|server has gone away"
+)
+_ROUTINE_NOTICE = r"(?m)^(OAR_JOB_ID=.*|\[ADMISSION RULE\] (Modify|Set default|Automatically) .*)$"
+_REQUEST = ("gpu_request", "cpu_request")
+_CONDITIONS = ("properties", "gpu_properties")
+_SUSPECTS = {
+    r"unknown option|no such option|requires an argument|usage:": ("extra",),
+    r"walltime": ("time",),
+    r"job type": ("types",),
+    r"queue": ("queue",),
+    r"project": ("project",),
+    r"not enough resources": ("gpus", "cpus", "gpu_type", *_REQUEST, *_CONDITIONS),
+    r"resource|SQL": (*_REQUEST, *_CONDITIONS),
+}
+_RECORD_SECONDS = 10
+
+
+class OarBackend(Scheduler):
+    name = "oar"
+
+    def __init__(self) -> None:
+        self._placer = Placer()
+
+    def admit(self, project: Project, demands: Sequence[Demand]) -> list[str]:
+        if not shutil.which("oarsub"):
+            raise UserError(
+                "--profile oar: oarsub is not on PATH; launch from the cluster's front end"
+            )
+        gpu_stages = {}
+        for task, resources in (demand for demand in demands if demand.resources.gpus):
+            oar = gpu_stages[task.stage.name] = project.site.settings(task.stage.name).oar
+            conditions = " ".join([*oar.properties, *oar.gpu_properties])
+            if resources.gpu_type and "{gpu_type}" not in conditions:
+                raise UserError(
+                    f"{project.where_requested(task, 'gpu_type')}: each OAR site has its own "
+                    "property for this; name it in the site's oar section, as in "
+                    'gpu_properties: "gpu_model = {gpu_type}"'
+                )
+        warnings = (line for stage in gpu_stages for line in self._missing_hosts(project, stage))
+        return list(dict.fromkeys(warnings))
+
+    def settings(self, project: Project, stage: str) -> dict[str, Any]:
+        return project.site.settings(stage).oar.model_dump() | {"poll": project.site.site.poll}
+
+    def preview(self, order: Order) -> str:
+        try:
+            placement = self._placer.place(order.task)
+        except TryLater:
+            placement = Placement()
+        self._placer.count(order, placement, is_real=False)
+        return shlex.join(oarsub_line(order, placement, allows_colon=self._is_oar_2))
+
+    def submit(self, order: Order) -> str:
+        placement = self._placer.place(order.task)
+        write_environment(order.execution, os.environ, order.task["settings"]["export"])
+        try:
+            if placement.hosts:
+                with suppress(Refused):  # those hosts may lack something else that it asks for
+                    return self._oarsub(order, placement)
+            return self._oarsub(order, placement._replace(hosts=()))
+        except (Refused, TryLater):
+            files.remove(order.execution.file(ENVIRONMENT_FILE))
+            raise
+
+    def query(self, submitted: Sequence[Submitted]) -> dict[str, JobStatus]:
+        jobs = read_jobs([submission for _, submission in submitted])
+        self._placer.observe(jobs, submitted)
+        # Of a job and its resubmissions, the newest stands for them all.
+        by_token = {job.token: job for job in jobs}
+        # A site may rewrite commands, and ids start again when OAR is reinstalled.
+        found = {
+            e.key: by_token.get(s["token"])
+            or next((job for job in reversed(jobs) if s["token"] in job.command), None)
+            for e, s in submitted
+        }
+        gone = [s["id"] for e, s in submitted if s["id"] and found[e.key] is None]
+        endings = read_endings(gone) if gone else {}
+        statuses = {}
+        for execution, submission in submitted:
+            job = found[execution.key] or endings.get(submission["id"] or "")
+            detail = f"OAR no longer lists job {submission['id']}"
+            unlisted = JobStatus("ended", submission["id"], detail=detail)
+            statuses[execution.key] = job.status() if job else unlisted
+        return statuses
+
+    def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
+        # A job that OAR has not confirmed is not deleted by id alone; its runner will not start.
+        if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
+            raise Unreachable(unconfirmed[0].detail)
+        # oardel kills without warning, so runners first get the time to stop their commands.
+        at_work = [job for job in jobs if job[0].lease().holder().is_beating()]
+        _oardel([status for execution, status in jobs if (execution, status) not in at_work])
+        began = time.monotonic()
+        for execution, _ in at_work:
+            deadline = began + execution.task()["grace"] + _RECORD_SECONDS
+            while not _has_verdict(execution) and time.monotonic() < deadline:
+                time.sleep(0.1)
+        _oardel([status for execution, status in at_work if not _has_verdict(execution)])
+        for execution, _ in jobs:
+            files.remove(execution.file(ENVIRONMENT_FILE))
+
+    def _oarsub(self, order: Order, placement: Placement) -> str:
+        answer = call(oarsub_line(order, placement, allows_colon=self._is_oar_2))
+        # Whatever its exit status: with the server down it fails, but the job is in the queue.
+        if found := re.search(r"^OAR_JOB_ID=([1-9]\d*)\s*$", answer.stdout, re.MULTILINE):
+            self._placer.count(order, placement)
+            return found[1]
+        said = re.sub(_ROUTINE_NOTICE, "", f"{answer.stderr}\n{answer.stdout}")
+        message = f"oarsub: {one_line(said) or 'printed no job id'}"
+        if re.search(_NO_ANSWER, message) or answer.returncode == 0:
+            raise Unreachable(message)
+        if re.search(_FULL, message):
+            raise TryLater(message)
+        raise refusal(message, order.task, _SUSPECTS)
+
+    def _missing_hosts(self, project: Project, stage: str) -> list[str]:
+        settings = self.settings(project, stage)
+        if not (names := settings["prefer_hosts"]):
+            return []
+        where = project.site.where(stage, "oar", "prefer_hosts")
+        try:
+            layout = self._placer.layout(settings)
+        except Unreachable as error:
+            return [f"{where}: cannot check these hosts: {error}"]
+        return [
+            f'{where}: OAR has no host "{name}" with GPUs; remove or rename it'
+            for name in names
+            if not any(is_named(address, name) and gpus for address, gpus in layout.items())
+        ]
+
+    @cached_property
+    def _is_oar_2(self) -> bool:
+        with suppress(Unreachable):
+            return bool(re.search(r"version\s*:\s*2\.", call(["oarsub", "--version"]).stdout))
+        return False
+
+
+def _has_verdict(execution: Execution) -> bool:
+    record = execution.record()
+    return record is not None and record["state"] in ("done", "failed")
+
+
+def _oardel(statuses: Sequence[JobStatus]) -> None:
+    if ids := [status.id for status in statuses if status.id]:
+        answer = call(["oardel", *ids])
+        complaints = re.sub(r"(?m)^.*already killed.*$", "", answer.stderr)
+        if answer.returncode and complaints.strip():
+            raise Unreachable(f"oardel: {one_line(complaints)}")
+
+
+BACKEND = OarBackend
