@@ -20,7 +20,9 @@ lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
-	for example in examples/*/; do $(VENV)/bin/mypy "$$example" || exit; done
+	$(VENV)/bin/mypy examples/charlm
+	@# PyTorch is an optional extra, so its types may be missing.
+	$(VENV)/bin/mypy examples/ud-tagging --ignore-missing-imports --allow-subclassing-any --no-warn-return-any
 	$(VENV)/bin/snakefmt --check workflow
 	$(VENV)/bin/snakemake --lint
 

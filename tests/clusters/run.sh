@@ -31,9 +31,9 @@ for cluster in "$@"; do
     stop() { [[ -n ${KEEP_UP-} ]] || "$lab" down "$EXPGRID_LAB/$cluster"; }
     trap stop EXIT
     "$lab" up "$EXPGRID_LAB/$cluster"
-    .venv/bin/pytest --cluster "$cluster" -n 3 --dist loadgroup -m "not alone" || status=1
+    .venv/bin/pytest --cluster="$cluster" -n 3 --dist loadgroup -m "not alone" || status=1
     # Tests that stop a server, or need all of its GPUs, have the cluster to themselves.
-    .venv/bin/pytest --cluster "$cluster" -m alone || status=1
+    .venv/bin/pytest --cluster="$cluster" -m alone || status=1
     stop
     trap - EXIT
 done

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import pwd
+import re
 import signal
 import subprocess
 import sys
@@ -128,6 +129,7 @@ class Project:
     def grid(self, text):
         """`TRACE` in a command counts its start, and brings in the functions of TOOLS."""
         traced = "set -- {run} {dir}; . ./tools.sh"
+        text = re.sub(r"command: (TRACE\w*)(?=[,}])", r'command: "\1"', text)
         for stage in ("prepare", "eval"):
             text = text.replace(f"TRACE_{stage}", traced.replace("{run}", f"{stage}:{{run}}"))
         self.write("config/config.yaml", text.replace("TRACE", traced))
@@ -229,7 +231,8 @@ class Project:
             launch.kill()
         if (self.root / "results/store").exists():
             self.expgrid("cancel", "--now", code=None)
-        self.release()
+        if (self.root / "trace").exists():
+            self.release()
 
     def _lines(self, name):
         path = self.root / name

@@ -72,6 +72,10 @@ class Backend:
         """What this back end needs to know later; kept in the task file."""
         return {}
 
+    def python(self, project: Project, stage: str) -> str:
+        """What {python} becomes, unless the site says."""
+        return self.default_python
+
     def capacity(self, project: Project) -> dict[str, int]:
         """Limits on Snakemake resources."""
         return {}
@@ -102,6 +106,10 @@ class Scheduler(Backend, ABC):
 
     def attend(self, statuses: Sequence[tuple[Execution, JobStatus]]) -> None:
         """Called by a live controller after each query, with the jobs that go on."""
+
+    def notices(self) -> list[str]:
+        """Lines for the user that have come up since the last call."""
+        return []
 
     def attend_handed_back(self, execution: Execution, submission: Submission) -> bool:
         """Called when a runner has asked for another attempt, until this returns True."""

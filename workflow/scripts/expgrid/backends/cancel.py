@@ -28,7 +28,7 @@ def cancel(executions: Sequence[Execution], *, at_once: bool = False) -> list[st
         try:
             scheduler.cancel(jobs)
         except Unreachable as error:
-            warnings.append(f"{error}; its jobs will not start their commands")
+            warnings.append(str(error))
     for execution in executions:
         _await_runner(execution)
         settle(execution, _BY_THE_USER)

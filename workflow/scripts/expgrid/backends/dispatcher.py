@@ -167,6 +167,8 @@ class Dispatcher:
                 if self._note(execution, submission, status := statuses[execution.key]):
                     going_on.append((execution, status))
             scheduler.attend(going_on)
+            for line in scheduler.notices():
+                self._say(line)
 
     def _note(self, execution: Execution, submission: Submission, status: JobStatus) -> bool:
         if status.state == "unknown":

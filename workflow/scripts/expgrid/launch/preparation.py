@@ -47,7 +47,8 @@ class Preparer:
             Links(self._project.store).point(task.stage.name, task.name, execution)
 
     def script(self, task: Task, backend: Backend) -> str:
-        python = self._project.site.settings(task.stage.name).python or backend.default_python
+        project, stage = self._project, task.stage.name
+        python = project.site.settings(stage).python or backend.python(project, stage)
         return render_script(task, lambda other: self._plan.job(other).execution.out, python)
 
     def task_file(self, job: Job, backend: Backend, script: str) -> TaskFile:

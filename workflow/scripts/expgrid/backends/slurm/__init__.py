@@ -146,7 +146,7 @@ class SlurmBackend(Scheduler):
     def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
         # A job that Slurm has not confirmed is not deleted by id alone; its runner will not start.
         if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
-            raise Unreachable(unconfirmed[0].detail)
+            raise Unreachable(f"{unconfirmed[0].detail}; queued jobs will not start their commands")
         if ids := sorted({status.id for _, status in jobs if status.id}):
             answer = call(["scancel", *ids])
             if re.search(_NO_ANSWER, answer.stderr):

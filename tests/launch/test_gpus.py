@@ -1,0 +1,99 @@
+"""Promise 6 on this machine. Only nvidia-smi is a stand-in."""
+
+from collections import Counter
+
+from harness import wait_for
+from harness.gpus import StandInGpus
+from harness.project import Project
+
+
+def grid(**requests):
+    experiments = ", ".join(f"{name}: " for name in requests)
+    overrides = ", ".join(
+        f"{{when: {{experiment: {name}}}, resources: {{train: {{{request}}}}}}}"
+        for name, request in requests.items()
+    )
+    return f"""
+        experiments: {{{experiments}}}
+        overrides: [{overrides}]
+        stages:
+          train:
+            command: TRACE; test "{{gpu_ids}}" = "$CUDA_VISIBLE_DEVICES"; hold
+    """
+
+
+def spans_by_device(*projects):
+    spans = {}
+    for project in projects:
+        for task in project.status():
+            (attempt,) = project.record(task)["history"]
+            for device in attempt["gpus"]:
+                spans.setdefault(device, []).append((attempt["started"], attempt["ended"], task))
+    return spans
+
+
+def company(spans):
+    """For each task's start on one device, the tasks that were then on it."""
+    return [{task for begin, end, task in spans if begin <= at < end} for at, _, _ in spans]
+
+
+def test_two_projects_never_share_a_card_that_looks_idle(project):
+    other = Project(project.root.with_name("other"), project.backend)
+    try:
+        for each, names in ((project, "abc"), (other, "def")):
+            StandInGpus(each, 2)
+            each.grid(grid(**dict.fromkeys(names, "gpus: 1, time: 2h")))
+        first = project.start()
+        wait_for(lambda: len(project.starts()) == 2)
+        second = other.start()
+        second.wait_for_text("waiting for 1 GPU: GPU 0 is taken by train/")
+        project.release()
+        other.release()
+        assert "GPU-hours: at most 6." in first.finish()
+        second.finish()
+        spans = spans_by_device(project, other)
+        assert set(spans) == {"0", "1"}
+        assert all(len(tasks) == 1 for device in spans.values() for tasks in company(device))
+    finally:
+        other.close()
+
+
+def test_allowed_cards_are_shared_by_declared_memory_and_too_much_is_refused(project):
+    StandInGpus(project, 4, total=16384)
+    project.site(local={"gpus": [2, 3]})
+    halves = dict.fromkeys(["h1", "h2", "h3", "h4"], "gpus: 1, gpu_mem: 8G")
+    project.grid(grid(both="gpus: 2, gpu_type: v100", three="gpus: 3", **halves))
+    refusal = project.snakemake(code=1).err
+    assert "config.yaml:3: overrides[1].resources.train.gpus: train/three.0 asks for 3" in refusal
+    assert not (project.root / "results/store").exists()
+
+    project.release("both.0")
+    launch = project.start("--config", "select=both*,h*")
+    project.wait_until_holding(*(f"{name}.0" for name in halves))
+    project.release()
+    launch.finish()
+    devices = project.devices()
+    assert devices.pop("both.0") == "2,3"
+    assert Counter(devices.values()) == {"2": 2, "3": 2}
+
+    project.snakemake("--config", "cpu=true")
+    assert project.devices()["three.0"] == ""
+    for spans in spans_by_device(project).values():
+        assert all(len(tasks) == 1 for tasks in company(spans) if "train/both.0" in tasks)
+
+
+def test_a_colleagues_card_is_left_alone_and_the_wait_survives_the_controller(project):
+    gpus = StandInGpus(project, 2)
+    gpus.occupy(0, 1)
+    project.grid(grid(a="gpus: 1"))
+    project.release()
+    first = project.start()
+    first.wait_for_text("GPU 0 is used by process 1 (python a, b)")
+    first.kill()
+    assert (project.states(), project.starts()) == ({"train/a.0": "queued"}, [])
+
+    second = project.start()
+    second.wait_for_text("1 adopted")
+    gpus.occupy(0)
+    second.finish()
+    assert (project.starts(), project.devices()) == (["a.0"], {"a.0": "1"})
