@@ -6,19 +6,39 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
-from expgrid.report.status import status_lines, status_rows
+from expgrid.grid.tasks import Task
+from expgrid.plan.jobs import Plan
+from expgrid.report.status import status_rows
 
 
 def configure(parser: ArgumentParser) -> None:
     add_patterns(parser)
-    parser.add_argument("--json", action="store_true", help="print a list with an entry per task")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print a list with an entry per task")
+    form.add_argument("-w", "--watch", action="store_true", help="keep it live, until Ctrl-C")
+    parser.add_argument(
+        "-a", "--all", action="store_true", help="shorten no list (the default in a pipe)"
+    )
     add_project_options(parser)
 
 
 def run(arguments: Namespace) -> None:
-    project = open_project(arguments)
-    tasks, plan = chosen_tasks(project, arguments), project.plan()
+    def look() -> tuple[Plan, list[Task]]:
+        project = open_project(arguments)
+        tasks = chosen_tasks(project, arguments)
+        return project.plan(), tasks
+
     if arguments.json:
-        print("[" + ",\n ".join(map(json.dumps, status_rows(plan, tasks))) + "]")
+        print("[" + ",\n ".join(map(json.dumps, status_rows(*look()))) + "]")
+        return
+    # Scripts that poll with --json are spared the import of Rich.
+    from expgrid.report.overview.screen import ROOMS, Room, Screen
+    from expgrid.report.overview.watch import watch
+    from expgrid.report.terminal import print_lines, standard_output
+
+    console = standard_output()
+    room = ROOMS[0] if console.is_terminal and not arguments.all else Room()
+    if arguments.watch:
+        watch(console, look, room)
     else:
-        print("\n".join(status_lines(plan, tasks)))
+        print_lines(console, Screen(*look()).lines(console.width, room))

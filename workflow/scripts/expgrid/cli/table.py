@@ -2,21 +2,82 @@
 
 from __future__ import annotations
 
-from argparse import ArgumentParser, Namespace
+import sys
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from expgrid.cli.common import add_project_options, open_project
-from expgrid.report.results import Results
+from expgrid.errors import UserError, describe
+from expgrid.report.measurements import Measurements
+from expgrid.report.tables.formats import as_csv, as_markdown, as_text
+from expgrid.report.tables.latex import as_latex
+from expgrid.report.tables.layout import Layout
+from expgrid.report.tables.pivot import Pivot
+from expgrid.report.tables.request import make_request
+from expgrid.report.terminal import print_lines, standard_output
 from expgrid.report.views import write_tables
 
 
 def configure(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--format", choices=("text", "markdown", "latex", "csv"), default="text")
+    add("--metric", metavar="NAME", help="the metric to show (the grid's report.metric)")
+    direction = parser.add_mutually_exclusive_group()
+    for word in ("lower", "higher"):
+        direction.add_argument(
+            f"--{word}-is-better",
+            dest="lower_is_better",
+            action="store_const",
+            const=word == "lower",
+            help="for this metric, over the grid's report.lower_is_better",
+        )
+    selection = parser.add_mutually_exclusive_group()
+    selection.add_argument(
+        "--select-on",
+        metavar="NAME",
+        help="pick each experiment's variant by this metric, or by min:NAME or max:NAME",
+    )
+    selection.add_argument("--all-variants", action="store_true", help="show them all; pick none")
+    add("--baseline", metavar="NAME", help="add each model's difference from this one")
+    add("--confidence", type=float, default=95, metavar="PERCENT", help="of the intervals (95)")
+    add("--across", metavar="AXIS", help="the axis to spread out and average (the grid's last)")
+    add("--transpose", action=BooleanOptionalAction, help="models as columns (if that fits better)")
+    add("--digits", type=int, metavar="N", help="decimals (enough for four significant digits)")
     add_project_options(parser)
 
 
 def run(arguments: Namespace) -> None:
-    plan = open_project(arguments).plan()
-    write_tables(plan)
-    summary = Results(plan).summary.drop(columns="experiment")
-    if metric := plan.grid.file.report.metric:
-        summary = summary[summary["metric"] == metric]
-    print(summary.to_string(index=False, float_format="{:.3f}".format))
+    if not 50 <= arguments.confidence <= 99.9:
+        raise UserError("--confidence: give a percentage from 50 to 99.9, such as 95")
+    if arguments.digits is not None and not 0 <= arguments.digits <= 9:
+        raise UserError("--digits: give a number from 0 to 9; --format csv does not round")
+    project = open_project(arguments)
+    measurements = Measurements(project.plan())
+    try:
+        write_tables(measurements)
+    except OSError as error:  # a colleague's folder, say: the table can still be printed
+        print(f"warning: {describe(error)}", file=sys.stderr)
+    request = make_request(
+        measurements,
+        metric=arguments.metric,
+        lower_is_better=arguments.lower_is_better,
+        across=arguments.across,
+        select_on=arguments.select_on,
+        all_variants=arguments.all_variants,
+        baseline=arguments.baseline,
+        confidence=arguments.confidence / 100,
+    )
+    selected = project.selected_runs
+    runs = [run for run in project.grid.runs if selected is None or run in selected]
+    _print(Pivot(measurements, request, runs), arguments)
+
+
+def _print(pivot: Pivot, arguments: Namespace) -> None:
+    console = standard_output()
+    if arguments.format == "csv":
+        print(as_csv(pivot, transpose=bool(arguments.transpose)), end="")
+        return
+    table = Layout(pivot, digits=arguments.digits, transpose=arguments.transpose).table()
+    if arguments.format == "text":
+        print_lines(console, as_text(table))
+    else:
+        print(as_latex(table) if arguments.format == "latex" else as_markdown(table), end="")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import csv
 import math
 
 import pandas as pd
 
 from expgrid.report.metrics import as_metric
+
+# Spreadsheets in East Asian locales take the full-width forms too.
+_FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -16,7 +18,8 @@ def to_csv(table: pd.DataFrame) -> str:
         {i: _column(table.iloc[:, i]) for i in range(table.shape[1])}, index=table.index
     )
     header = [as_cell(name) for name in table.columns]
-    return cells.to_csv(index=False, header=header, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
+    text = cells.to_csv(index=False, header=header, lineterminator="\n")
+    return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
 
 
 def _column(column: pd.Series) -> pd.Series:
@@ -32,5 +35,5 @@ def as_cell(value: object) -> str:
         return "NaN"
     # A lone carriage return would not be quoted, and would begin a new row.
     text = str(value).replace("\r\n", "\n").replace("\r", "\n")
-    is_formula = text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\n"))
+    is_formula = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\n"))
     return f"'{text}" if is_formula and isinstance(as_metric(text), str) else text

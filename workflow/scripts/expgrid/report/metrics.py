@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import pairwise
-from typing import Any
+from itertools import islice, pairwise
+from typing import Any, TypeGuard
 
 from expgrid.plan.jobs import Job
-from expgrid.store import files
+from expgrid.report import conll
+from expgrid.report.text import without_terminal_codes
 
 Metric = float | int | str
 """Text is a value that is not a number. It is shown, and never averaged."""
 
+CONLL_2018 = "conll18"
 _LARGEST_FILE_BYTES = 64 * 1024**2
-_CHUNK_BYTES = 4 * 1024**2
+_FIRST_CHUNK_BYTES = 16 * 1024
+_LARGEST_CHUNK_BYTES = 4 * 1024**2
+_LONGEST_MATCH = 4096  # characters, for a match of several lines that straddles two chunks
 _NUMBER = re.compile(r"[-+]?(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|inf(?:inity)?)", re.I | re.A)
-_TERMINAL_CODE = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CRASHES = ("exit", "oom", "gpu-oom")
 
 
@@ -27,18 +31,23 @@ _CRASHES = ("exit", "oom", "gpu-oom")
 class Measured:
     values: dict[str, Metric] = field(default_factory=dict)
     problem: str = ""
+    is_malformed: bool = False
 
 
 def read_metrics(job: Job) -> Measured:
     settings = job.task.stage.settings
     try:
         if isinstance(settings.metrics, dict):
-            return _from_output(job, settings.metrics)
-        return _from_file(job.execution.out, settings.metrics.removeprefix("{dir}/"))
-    except (FileNotFoundError, NotADirectoryError):
-        is_declared = "metrics" in settings.model_fields_set
-        source = settings.metrics if isinstance(settings.metrics, str) else "stdout.log"
-        return Measured(problem=f"{source} is missing" if is_declared else "")
+            return _from_patterns(_output_backwards(job), settings.metrics)
+        if settings.metrics == CONLL_2018:
+            problem = "no CoNLL 2018 table in standard output (its script needs --verbose)"
+            return _from_conll(_output_backwards(job)) or Measured(problem=problem)
+        name = settings.metrics.removeprefix("{dir}/")
+        if os.path.lexists(path := os.path.join(job.execution.out, name)):
+            return _from_file(path, name)
+        if "metrics" in settings.model_fields_set:
+            return Measured(problem=f"{name} is missing")
+        return _from_conll(islice(_output_backwards(job), 1)) or Measured()
     except OSError as error:
         return Measured(problem=f"its metrics cannot be read ({error.strerror})")
 
@@ -50,18 +59,26 @@ def as_metric(text: str) -> Metric:
     return int(text) if text.lstrip("+-").isdigit() and len(text) < 16 else float(text)
 
 
-def _from_file(folder: str, name: str) -> Measured:
-    with open(os.path.join(folder, name), "rb") as file:
-        content = file.read(_LARGEST_FILE_BYTES + 1)
+def is_number(value: Metric | None) -> TypeGuard[float]:
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def _from_file(path: str, name: str) -> Measured:
+    content = b""
     try:
-        if len(content) > _LARGEST_FILE_BYTES:
+        if os.stat(path).st_size > _LARGEST_FILE_BYTES:
             raise ValueError("over 64 MiB")
-        data = _parse(content)
-        if not isinstance(data, dict):
+        with open(path, "rb") as file:
+            content = file.read()
+        if not isinstance(data := _parse(content), dict):
             raise ValueError("not a JSON object")
-        return Measured(dict(_flatten(data, "")))
+        pairs = list(_flatten(data, ""))
+        if len(values := dict(pairs)) < len(pairs):
+            raise ValueError("a key with a dot repeats a nested one")
+        return Measured(values)
     except (ValueError, RecursionError) as error:
-        return Measured(problem=f"{name} is malformed ({error})")
+        malformed = Measured(problem=f"{name} is malformed ({error})", is_malformed=True)
+        return _from_conll([content.decode(errors="replace")]) or malformed
 
 
 def _parse(content: bytes) -> Any:
@@ -86,9 +103,16 @@ def _flatten(data: dict[str, Any], prefix: str) -> Iterator[tuple[str, Metric]]:
             yield prefix + key, value
 
 
-def _from_output(job: Job, patterns: dict[str, str]) -> Measured:
+def _from_conll(texts: Iterable[str]) -> Measured | None:
+    for text in texts:
+        if cells := conll.last_table(text):
+            return Measured({name: as_metric(cell) for name, cell in cells.items()})
+    return None
+
+
+def _from_patterns(texts: Iterable[str], patterns: dict[str, str]) -> Measured:
     found: dict[str, Metric] = {}
-    for text in _output_backwards(job):
+    for text in texts:
         for name, pattern in patterns.items():
             if name not in found and (matches := re.findall(pattern, text, re.MULTILINE)):
                 found[name] = as_metric(matches[-1])
@@ -100,18 +124,26 @@ def _from_output(job: Job, patterns: dict[str, str]) -> Measured:
 
 
 def _output_backwards(job: Job) -> Iterator[str]:
-    """Whole lines of standard output, last chunk first, back to the last attempt that crashed."""
+    """Overlapping stretches of standard output, the last first, back to the latest crash."""
     start = 0
-    history = job.record["history"] if job.record else []
-    for earlier, later in pairwise(history):
+    for earlier, later in pairwise(job.record["history"] if job.record else []):
         if earlier["outcome"] in _CRASHES:
             start = later["log_offsets"]["stdout.log"]
-    with open(path := job.execution.file("stdout.log"), "rb") as log:
-        end = files.size(path)
-        while end > start:
-            log.seek(begin := max(end - _CHUNK_BYTES, start))
+    try:
+        end = os.stat(path := job.execution.file("stdout.log")).st_size
+    except FileNotFoundError:
+        return
+    size, overlap = _FIRST_CHUNK_BYTES, ""
+    while end > start:
+        with open(path, "rb") as log:
+            log.seek(begin := max(end - size, start))
             chunk = log.read(end - begin)
-            if begin > start and (line_end := re.search(rb"[\r\n](?=.)", chunk, re.DOTALL)):
-                chunk = chunk[line_end.end() :]
-            end -= len(chunk)
-            yield _TERMINAL_CODE.sub("", re.sub(r"\r\n?", "\n", chunk.decode(errors="replace")))
+        if begin > start:
+            # Begin at a line: a pattern could match the rest of one wrongly.
+            line_end = re.search(rb"\r\n?|\n", chunk)
+            chunk = chunk[line_end.end() :] if line_end else b""
+        text = without_terminal_codes(re.sub(r"\r\n?", "\n", chunk.decode(errors="replace")))
+        yield (text := text + overlap)
+        overlap = text[: text.rfind("\n", 0, _LONGEST_MATCH) + 1]
+        end -= len(chunk)
+        size = min(4 * size, _LARGEST_CHUNK_BYTES) if chunk else 2 * size

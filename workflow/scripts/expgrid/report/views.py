@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
+from contextlib import suppress
 
+from expgrid.errors import UserError, describe
 from expgrid.plan.jobs import Plan
+from expgrid.report.measurements import Measurements
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.links import Links
@@ -12,7 +16,7 @@ from expgrid.store.links import Links
 
 def refresh_views(plan: Plan) -> None:
     refresh_links(plan)
-    write_tables(plan)
+    write_tables(Measurements(plan))
 
 
 def refresh_links(plan: Plan) -> None:
@@ -23,19 +27,39 @@ def refresh_links(plan: Plan) -> None:
     Links(plan.store).rebuild(wanted)
 
 
-def write_tables(plan: Plan) -> None:
+def write_tables(measurements: Measurements) -> list[str]:
+    """Returns the paths of the files in results/tables."""
     # pandas takes a while to import, and dry runs and drawings do without it.
     from expgrid.report.csv_text import to_csv
-    from expgrid.report.results import Results
+    from expgrid.report.results import runs_frame, summary_frame
 
-    results = Results(plan)
-    folder = f"{plan.store.results}/tables"
-    tables = {f"{folder}/runs.csv": results.runs, f"{folder}/summary.csv": results.summary}
+    folder = f"{measurements.plan.store.results}/tables"
+    tables = {
+        f"{folder}/runs.csv": to_csv(runs_frame(measurements)),
+        f"{folder}/summary.csv": to_csv(summary_frame(measurements)),
+    }
+    page = f"{folder}/report.html"
     try:
         os.makedirs(folder, exist_ok=True)
-        for path, table in tables.items():
-            files.write_text(path, to_csv(table).encode(errors="replace").decode())
+        for path, text in tables.items():
+            files.write_text(path, text)
     except OSError:
-        for path in tables:  # an old table would pass for the current one
-            files.remove(path)
+        _discard(*tables, page)
         raise
+    try:
+        from expgrid.report.page import write_page
+
+        write_page(measurements, page, tables.values())
+    except Exception as error:  # a picture is never worth a failed launch
+        _discard(page)
+        why = describe(error) if isinstance(error, UserError | OSError) else repr(error)
+        print(f"warning: report.html could not be drawn: {why}", file=sys.stderr)
+        return [*tables]
+    return [*tables, page]
+
+
+def _discard(*paths: str) -> None:
+    """An old table would pass for the current one."""
+    for path in paths:
+        with suppress(OSError):
+            os.unlink(path)

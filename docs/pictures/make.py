@@ -1,0 +1,180 @@
+"""Draw the README's pictures: python docs/pictures/make.py [FOLDER]
+
+They show expgrid's real output for an invented grid, whose records are written here.
+"""
+
+import io
+import json
+import os
+import random
+import sys
+import tempfile
+import time
+from contextlib import chdir
+from html import escape
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from expgrid.backends.base import Backend
+from expgrid.grid.load import Source
+from expgrid.launch.preparation import Preparer
+from expgrid.plan.jobs import Job
+from expgrid.project import Options, Project
+from expgrid.report.dag.fold import fitting_coordinates, fold
+from expgrid.report.dag.formats import as_picture
+from expgrid.report.overview.screen import Room, Screen
+from expgrid.store.controller import control
+from expgrid.store.formats import Attempt
+
+GRID = """
+axes:
+  lang: [ar, cs, de, en, es, eu, fi, fr, he, hi, id, ja, ko, nl, pl, pt, ru, tr, ur, zh]
+replicas: 5
+experiments:
+  crf: {params: {model: crf}}
+  bilstm: {params: {model: bilstm}}
+  mbert: {params: {model: mbert}}
+  xlmr: {params: {model: xlmr}, sweep: {lr: [1e-5, 3e-5]}}
+  mt5: {params: {model: mt5}}
+overrides:
+  - {when: {experiment: crf}, resources: {train: {gpus: 0}}}
+  - {when: {experiment: mt5}, resources: {train: {gpus: 2}}}
+stages:
+  prepare: {per: [lang], command: "prepare {lang} {dir}"}
+  train: {command: "train {prepare} {dir} --seed {seed} {args}", resources: {gpus: 1}}
+  eval: {command: "evaluate {train} > {dir}/metrics.json"}
+report: {metric: test_upos, select_on: dev_upos}
+"""
+MINUTES_AND_SCORE = {
+    "crf": (4, 91.0),
+    "bilstm": (11, 93.2),
+    "mbert": (19, 95.1),
+    "xlmr": (26, 96.0),
+    "mt5": (48, 96.2),
+}
+OUT_OF_MEMORY = "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 1.95 GiB"
+NO_TOKENIZER = "ModuleNotFoundError: No module named 'fugashi'"
+FAILURES = {
+    **{f"mt5.de.{n}": ("gpu-oom", "ran out of GPU memory", OUT_OF_MEMORY) for n in (1, 3)},
+    **{f"mbert.ja.{n}": ("exit", "exit status 1", NO_TOKENIZER) for n in range(5)},
+}
+RUNNING = ("xlmr_lr-1e-5.ko.3", "xlmr_lr-3e-5.ko.2", "mt5.fi.3", "mbert.nl.4")
+QUEUED = ("mt5.fi.4",)
+COLUMNS = 114
+COLOURS = {1: "#ff7b72", 2: "#56d364", 3: "#e3b341", 5: "#d2a8ff", 12: "#79c0ff"}
+
+
+def write_records(project: Project) -> None:
+    """Each variant has come as far as one of its tasks that is running."""
+    plan, chance = project.plan(), random.Random(0)
+    preparer, ends = Preparer(project, plan), [time.time() - 35 * 3600] * 4
+    names = [run.name for run in project.grid.runs]
+    stops = {name.split(".")[0]: names.index(name) for name in RUNNING}
+    for job in sorted(plan.jobs, key=lambda job: job.task.runs[0].axes["lang"]):
+        stage, run = job.task.stage.name, job.task.runs[0]
+        is_live = stage == "train" and run.name in (*RUNNING, *QUEUED)
+        is_reached = names.index(run.name) < stops.get(run.variant, len(names))
+        if not (is_live or is_reached) or (stage == "eval" and run.name in FAILURES):
+            continue
+        preparer.prepare(job, Backend())
+        minutes, score = MINUTES_AND_SCORE[run.experiment]
+        seconds = 60 * (minutes if stage == "train" else 0.5) * chance.uniform(0.8, 1.2)
+        slot = RUNNING.index(run.name) if run.name in RUNNING else ends.index(min(ends))
+        if is_live:
+            start(job, slot, time.time() - seconds / 2)
+            continue
+        score += random.Random(run.axes["lang"]).uniform(-6, 2) + chance.gauss(0, 0.25)
+        finish(job, attempt(job, slot, ends[slot]), seconds, score)
+        ends[slot] += seconds
+
+
+def attempt(job: Job, slot: int, started: float) -> Attempt:
+    return {
+        "host": f"node{slot + 1}",
+        "gpus": [str(n) for n in range(job.task.resources().gpus)],
+        "mem": None,
+        "job": None,
+        "job_id": str(48210 + slot),
+        "started": started,
+        "ended": None,
+        "outcome": None,
+        "exit_code": None,
+        "git": None,
+        "scripts": {},
+        "log_offsets": {"stdout.log": 0, "stderr.log": 0},
+        "process": None,
+    }
+
+
+def start(job: Job, slot: int, started: float) -> None:
+    record, lease = job.execution.record(), job.execution.lease()
+    assert record
+    lease.take_from(lease.holder())
+    if job.task.name in QUEUED:
+        record["detail"] = "waiting for 2 GPUs"
+    else:
+        record.update(state="running", attempts=1, history=[attempt(job, slot, started)])
+    job.execution.save(record)
+
+
+def finish(job: Job, last: Attempt, seconds: float, score: float) -> None:
+    record, stage = job.execution.record(), job.task.stage.name
+    assert record
+    last.update(ended=last["started"] + seconds, outcome="done")
+    record.update(state="done", attempts=1, history=[last])
+    os.mkdir(job.execution.out)
+    if stage == "train" and job.task.name in FAILURES:
+        reason, detail, message = FAILURES[job.task.name]
+        last.update(outcome=reason, host=f"node{job.task.runs[0].replica + 1}", job_id=None)
+        record.update(state="failed", reason=reason, detail=detail)
+        Path(job.execution.file("stderr.log")).write_text(f"{message}\n")
+    elif stage == "eval":
+        metrics = {"dev_upos": score + 0.3, "test_upos": score}
+        Path(job.execution.out, "metrics.json").write_text(json.dumps(metrics))
+    job.execution.save(record)
+
+
+def terminal_picture(lines: list[Text]) -> str:
+    """Rich's own export loads a web font, which an image in a README may not."""
+    console, texts = Console(file=io.StringIO()), []
+    for row, line in enumerate(lines):
+        column = 0
+        for text, style, _ in Text.assemble(line).render(console):
+            colour = COLOURS[style.color.number] if style and style.color else None
+            look = f' fill="{colour}"' if colour else ""
+            look += ' fill="#8b949e"' if style and style.dim else ""
+            look += ' font-weight="bold"' if style and style.bold else ""
+            if words := text.strip():
+                x = 16 + 8 * (column + text.index(words))
+                place = f'x="{x}" y="{28 + 18 * row}" textLength="{8 * len(words)}"'
+                texts.append(f"<text {place}{look}>{escape(words)}</text>")
+            column += len(text)
+    width, height = 32 + 8 * COLUMNS, 28 + 18 * len(lines)
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="{width}"'
+        ' font-family="Menlo, Consolas, DejaVu Sans Mono, monospace" font-size="13.3"'
+        ' fill="#e6edf3" xml:space="preserve">\n'
+        '<rect width="100%" height="100%" rx="8" fill="#161b22"/>\n'
+        + "\n".join(texts)
+        + "\n</svg>\n"
+    )
+
+
+def main(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        os.mkdir("config")
+        Path("config/config.yaml").write_text(GRID)
+        project = Project(Source.find(None), Options())
+        write_records(project)
+        plan = project.plan()
+        with control(project.store):
+            lines = Screen(plan, project.grid.tasks).lines(COLUMNS, Room(10, 10, 4, 1))
+        (folder / "status.svg").write_text(terminal_picture([Text("$ expgrid status"), *lines]))
+        nodes = fold(plan.jobs, fitting_coordinates(project.grid, plan.jobs))
+        (folder / "dag.svg").write_bytes(as_picture(nodes, "svg"))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1] if len(sys.argv) > 1 else Path(__file__).parent).resolve())

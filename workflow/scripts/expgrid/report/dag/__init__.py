@@ -1,0 +1,1 @@
+"""The grid as a graph: `fold` makes its nodes, and `formats` draws them."""

@@ -1,0 +1,205 @@
+"""What each run measured: the names of the metrics, their values, and samples of replicas."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from expgrid.errors import UserError, abridge, suggest
+from expgrid.grid.runs import Run
+from expgrid.plan.jobs import Job, Plan
+from expgrid.report.metrics import Metric, is_number, read_metrics
+
+RUN_COLUMNS = ("run", "experiment", "variant", "replica", "state", "note")
+SUMMARY_COLUMNS = ("metric", "mean", "std", "n", "expected", "note")
+# An attempt that crashed was perhaps mended afterwards, so its scripts say nothing.
+_MENDED = ("exit", "gpu-oom")
+
+
+class Reporter(NamedTuple):
+    """One of a run's tasks: that of a stage, or one of the copies of a worker stage."""
+
+    stage: str
+    copy: int | None = None
+
+    def __str__(self) -> str:
+        return self.stage if self.copy is None else f"{self.stage}.{self.copy}"
+
+
+@dataclass
+class Sample:
+    """One metric over some runs. Only finite numbers are among its values."""
+
+    expected: int
+    runs: list[Run] = field(default_factory=list)
+    values: list[float] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)
+    """Why the others have no value: their state, or NaN, infinite, missing or malformed."""
+    differing_scripts: list[str] = field(default_factory=list)
+
+    @cached_property
+    def mean(self) -> float | None:
+        return statistics.mean(self.values) if self.values else None
+
+    @property
+    def std(self) -> float | None:
+        if self.mean is None or len(self.values) < 2:
+            return None
+        deviations = (value - self.mean for value in self.values)
+        return math.hypot(*deviations) / math.sqrt(len(self.values) - 1)
+
+    @property
+    def note(self) -> str:
+        notes = [f"{n} {flaw}" for flaw, n in self.left_out.items()]
+        if self.differing_scripts:
+            notes.append(f"replicas ran different scripts: {', '.join(self.differing_scripts)}")
+        return "; ".join(notes)
+
+
+class Measurements:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.grid = plan, plan.grid
+        self.jobs_of = _jobs_by_run(plan)
+        self._measured = {job: read_metrics(job) for job in plan.jobs if job.state == "done"}
+        self._scripts: dict[Job, frozenset[tuple[str, str, str]]] = {}
+        taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS}
+        self.axes = {a: f"axis.{a}" if a in taken else a for a in sorted(self.grid.file.axes)}
+        """The column of each axis."""
+        self._keys = self._reported_keys()
+        self.metrics = self._name_metrics(self._keys)
+        """For each metric's name, who reports it and its key there."""
+        self.awaited = self.grid.file.report.metric
+        """The grid's main metric, while nothing has reported it. Tables show it with n = 0."""
+        if self.awaited and not self._candidates(self.awaited):
+            self._keys[self._likely_reporter(self.awaited)].append(self.awaited)
+            self.metrics = self._name_metrics(self._keys)
+        else:
+            self.awaited = None
+
+    def find(self, typed: str, where: str) -> str:
+        """The name of the metric that a user means. STAGE.KEY always works."""
+        if len(names := self._candidates(typed)) == 1:
+            return names[0]
+        if names:
+            problem = f'several stages report "{typed}"; write one of: {abridge(names, 8)}'
+        else:
+            known = [name for name in self.metrics if name != self.awaited]
+            remedy = suggest(typed, known) if known else "nor any other metric, so far"
+            problem = f'no finished task reports "{typed}"; {remedy}'
+        raise UserError(f"{where}: {problem}")
+
+    def value(self, run: Run, metric: str) -> Metric | None:
+        reporter, key = self.metrics[metric]
+        job = self.jobs_of[run].get(reporter)
+        return self._measured[job].values.get(key) if job in self._measured else None
+
+    @cached_property
+    def numeric(self) -> list[str]:
+        """The metrics that are not just text, such as the path of the best checkpoint."""
+        return [metric for metric in self.metrics if not self._is_text(metric)]
+
+    def sample(self, metric: str, runs: Iterable[Run]) -> Sample:
+        reporter = self.metrics[metric][0]
+        # A task that several runs share is one measurement, not several.
+        by_job: dict[Job, Run] = {}
+        for run in runs:
+            if job := self.jobs_of[run].get(reporter):
+                by_job.setdefault(job, run)
+        sample, scripts = Sample(len(by_job)), set()
+        for job, run in by_job.items():
+            if is_number(value := self.value(run, metric)):
+                sample.runs.append(run)
+                sample.values.append(float(value))
+                scripts.add(self._scripts_run(job))
+            else:
+                sample.left_out[self._flaw(job, value)] += 1
+        if len(scripts) > 1:
+            differing = frozenset.union(*scripts) - frozenset.intersection(*scripts)
+            sample.differing_scripts = sorted({path for _, path, _ in differing})
+        return sample
+
+    def gaps(self, reporter: Reporter, job: Job) -> str:
+        """What a finished task should have reported, and has not."""
+        if (measured := self._measured.get(job)) is None:
+            return ""
+        missing = [key for key in self._keys[reporter] if key not in measured.values]
+        return measured.problem or (f"{abridge(missing)} missing" if missing else "")
+
+    def _reported_keys(self) -> dict[Reporter, list[str]]:
+        keys: dict[Reporter, set[str]] = defaultdict(set)
+        for jobs in self.jobs_of.values():
+            for reporter, job in jobs.items():
+                keys[reporter].update(self._measured[job].values if job in self._measured else ())
+        for reporter, own in keys.items():
+            if isinstance(patterns := self.grid.stages[reporter.stage].settings.metrics, dict):
+                own.update(patterns)
+        return {reporter: sorted(own) for reporter, own in keys.items()}
+
+    def _name_metrics(self, keys: dict[Reporter, list[str]]) -> dict[str, tuple[Reporter, str]]:
+        pairs = [(reporter, key) for reporter, own in keys.items() for key in own]
+        uses = Counter([*(key for _, key in pairs), *RUN_COLUMNS, *self.axes.values()])
+        # A key like train.loss, reported by eval, must not pass for the loss of train.
+        uses.update(f"{reporter}.{key}" for reporter, key in pairs)
+        return {f"{r}.{key}" if uses[key] > 1 else key: (r, key) for r, key in pairs}
+
+    def _candidates(self, typed: str) -> list[str]:
+        if typed in self.metrics:
+            return [typed]
+        return [name for name, (r, key) in self.metrics.items() if typed in (key, f"{r}.{key}")]
+
+    def _likely_reporter(self, metric: str) -> Reporter:
+        def likelihood(reporter: Reporter) -> tuple[bool, bool, int]:
+            is_named = metric.startswith(f"{reporter}.")
+            return is_named, reporter.copy is None, len(self.grid.stages[reporter.stage].per)
+
+        return max(reversed(self._keys), key=likelihood)
+
+    def _is_text(self, metric: str) -> bool:
+        reporter, key = self.metrics[metric]
+        report, stage = self.grid.file.report, self.grid.stages[reporter.stage]
+        if isinstance(stage.settings.metrics, dict) or {metric, key} & {report.metric}:
+            return False  # the user expects a number, and should see that it is malformed
+        values = (self.value(run, metric) for run in self.grid.runs)
+        kinds = {isinstance(value, str) for value in values if value not in (None, "null")}
+        return kinds == {True}
+
+    def _flaw(self, job: Job, value: Metric | None) -> str:
+        if job.state != "done":
+            return job.state
+        if value is None:
+            return "malformed" if self._measured[job].is_malformed else "missing"
+        if isinstance(value, str):
+            return "missing" if value == "null" else "malformed"
+        return "NaN" if math.isnan(value) else "infinite"
+
+    def _scripts_run(self, job: Job) -> frozenset[tuple[str, str, str]]:
+        """Stage, path and digest of the scripts of this job and of all that it needs."""
+        if job not in self._scripts:
+            own = frozenset(
+                (job.task.stage.name, path, digest)
+                for attempt in (job.record["history"] if job.record else [])
+                if attempt["outcome"] not in _MENDED
+                for path, digest in attempt["scripts"].items()
+            )
+            self._scripts[job] = own.union(*map(self._scripts_run, job.needs))
+        return self._scripts[job]
+
+
+def _jobs_by_run(plan: Plan) -> dict[Run, dict[Reporter, Job]]:
+    by_stage: dict[str, dict[Run, list[Job]]] = {stage: {} for stage in plan.grid.stages}
+    for task in plan.grid.tasks:
+        job, jobs_of = plan.job(task), by_stage[task.stage.name]
+        for run in task.runs:
+            jobs_of.setdefault(run, []).append(job)
+    by_run: dict[Run, dict[Reporter, Job]] = {run: {} for run in plan.grid.runs}
+    for stage, jobs_of in by_stage.items():
+        most = max(map(len, jobs_of.values()), default=0)
+        reporters = [Reporter(stage, copy if most > 1 else None) for copy in range(most)]
+        for run, jobs in jobs_of.items():
+            by_run[run].update(zip(reporters, jobs, strict=False))
+    return by_run

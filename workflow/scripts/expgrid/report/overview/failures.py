@@ -1,0 +1,88 @@
+"""Failed tasks, grouped by what went wrong."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from expgrid.plan.jobs import Job
+from expgrid.report.status import whereabouts
+from expgrid.report.text import printable, shorten, without_terminal_codes
+from expgrid.store import files
+from expgrid.store.execution import RUNNER_LOG
+
+_EXCERPT_LINES = 5
+_WIDEST_LINE = 300
+_NUMBERS = re.compile(r"\b[0-9a-f]{8,}\b|\d+")
+_NAMED_ERROR = re.compile(r"\w(?:Error|Exception)\b")
+
+
+@dataclass
+class Cause:
+    jobs: list[Job]
+    log: str
+    excerpt: list[str]
+    """The end of that log, which is the first job's."""
+
+    @property
+    def names(self) -> list[str]:
+        return [str(task) for job in self.jobs for task in job.tasks]
+
+    @property
+    def summary(self) -> str:
+        return printable(f"failed ({self.jobs[0].reason}): {self.jobs[0].detail}")
+
+    @property
+    def common_host(self) -> str | None:
+        """A bad node looks like a bad program, until one sees where the failures were."""
+        hosts = {whereabouts(job.stored)["host"] for job in self.jobs}
+        return printable(host) if len(hosts) == 1 and (host := hosts.pop()) else None
+
+
+def failures_by_cause(jobs: Iterable[Job]) -> list[Cause]:
+    """The commonest first."""
+    causes: dict[tuple[str, ...], Cause] = {}
+    for job in jobs:
+        if job.state == "failed":
+            log, lines = _log_ending(job)
+            # Every other reason is a diagnosis already; an exit status is not.
+            words = _last_words(lines) if job.reason == "exit" else ""
+            key = (job.task.stage.name, job.reason or "", _generic(job, f"{job.detail} {words}"))
+            if key not in causes:
+                excerpt = [shorten(printable(line), _WIDEST_LINE) for line in lines]
+                causes[key] = Cause([], printable(os.path.relpath(log)), excerpt)
+            causes[key].jobs.append(job)
+    return sorted(causes.values(), key=lambda cause: -len(cause.jobs))
+
+
+def _log_ending(job: Job) -> tuple[str, list[str]]:
+    """Of the last attempt, in the first log to which that wrote."""
+    history = job.record["history"] if job.record else []
+    offsets = history[-1]["log_offsets"] if history else {}
+    for name in ("stderr.log", "stdout.log", RUNNER_LOG):
+        with suppress(OSError):
+            path = job.execution.file(name)
+            lines = files.tail(path, 3 * _EXCERPT_LINES, offsets.get(name, 0))
+            lines = [without_terminal_codes(line).expandtabs(4) for line in lines]
+            if own := [line for line in lines if line.strip() and line[:9] != "[expgrid]"]:
+                return path, own[-_EXCERPT_LINES:]
+    return job.execution.file("stderr.log"), []
+
+
+def _last_words(lines: list[str]) -> str:
+    """Loggers often say goodbye after the traceback, the same whatever the error was."""
+    return next(
+        (line for line in reversed(lines) if _NAMED_ERROR.search(line)), "".join(lines[-1:])
+    )
+
+
+def _generic(job: Job, text: str) -> str:
+    """Without what differs from task to task: data/es/dev.txt and data/eu/dev.txt are alike."""
+    run = job.task.runs[0]
+    for word in sorted({run.variant, run.experiment, *run.axes.values()}, key=len, reverse=True):
+        if word and word in text:
+            text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", "#", text)
+    return _NUMBERS.sub("#", text)

@@ -1,0 +1,189 @@
+"""The screen of `expgrid status`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from rich.text import Text
+
+from expgrid.errors import abridge
+from expgrid.grid.tasks import Task
+from expgrid.plan.inventory import State, Stored
+from expgrid.plan.jobs import Job, Plan
+from expgrid.report.overview.failures import Cause, failures_by_cause
+from expgrid.report.overview.forecast import rough_duration, time_left_line
+from expgrid.report.overview.matrix import Matrix, progress_matrix
+from expgrid.report.overview.usage import spans, usage_line
+from expgrid.report.states import STYLES, worst
+from expgrid.report.status import whereabouts
+from expgrid.report.terminal import aligned, column_widths, state_bar, state_tally
+from expgrid.report.text import printable
+from expgrid.store.lease import Lease
+from expgrid.units import count
+
+MARKS: dict[State, str] = {
+    "running": ">",
+    "queued": "~",
+    "unknown": "?",
+    "failed": "!",
+    "blocked": "-",
+}
+_BAR_WIDTH = 20
+_LISTING_ORDER = ("unknown", "running", "queued")
+
+
+class Room(NamedTuple):
+    """How much of each part to show. None is all."""
+
+    matrix_rows: int | None = None
+    live: int | None = None
+    causes: int | None = None
+    excerpt: int | None = None
+
+
+ROOMS = (Room(30, 20, 8), Room(20, 10, 4, 3), Room(12, 6, 3, 1), Room(8, 3, 2, 1), Room(0, 3, 2, 0))
+"""From a terminal that scrolls down to a small one that does not."""
+
+
+class Screen:
+    def __init__(self, plan: Plan, tasks: Sequence[Task]) -> None:
+        self._plan, self._tasks = plan, tasks
+        chosen = {plan.job(task) for task in tasks}
+        self._jobs = [job for job in plan.jobs if job in chosen]
+        self._causes = failures_by_cause(self._jobs)
+        self._heading = list(self._totals())
+
+    def lines(self, width: int, room: Room) -> list[Text]:
+        lines = list(self._heading)
+        for part in (self._matrix(width, room), self._live(room), self._failures(room)):
+            if own := list(part):
+                lines += [Text(), *own]
+        return lines
+
+    def _totals(self) -> Iterator[Text]:
+        plan, grid = self._plan, self._plan.grid
+        size = f"{count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}"
+        if is_part := len(self._tasks) < len(grid.tasks):
+            size += f", {len(self._tasks):,} shown"
+        yield Text.assemble((printable(grid.source.name), "bold"), f": {size}; {self._launch()}")
+        by_stage: dict[str, Counter[State]] = {}
+        for task in self._tasks:
+            by_stage.setdefault(task.stage.name, Counter())[plan.job(task).state] += 1
+        yield from aligned(
+            [[Text(s), state_bar(n, _BAR_WIDTH), state_tally(n)] for s, n in by_stage.items()]
+        )
+        yield Text(usage_line(self._jobs, [] if is_part else plan.unused()))
+        if time_left := time_left_line(plan, self._jobs):
+            yield Text(time_left)
+
+    def _launch(self) -> str:
+        holder = Lease(self._plan.store.private).holder()
+        if holder.process and holder.presence() == "alive":
+            host = printable(holder.process["host"])
+            return f"a launch is at work (process {holder.process['pid']} on {host})"
+        is_finished = all(job.state == "done" for job in self._jobs)
+        return "all done" if is_finished else "no launch is at work"
+
+    def _matrix(self, width: int, room: Room) -> Iterator[Text]:
+        if room.matrix_rows == 0:
+            return
+        matrix = progress_matrix(self._plan, self._tasks, room.matrix_rows)
+        shown = {worst(cell) for cell in matrix.cells.values()}
+        legend = [
+            Text.assemble((mark, STYLES[state]), f" {state}")
+            for state, mark in MARKS.items()
+            if state in shown
+        ]
+        yield Text("  ").join([Text("Runs done", "bold"), *legend])
+        bands = _bands(matrix, width)
+        if len(bands) > 1:
+            bands = min(bands, _bands(matrix.transposed(), width), key=lambda b: sum(map(len, b)))
+        for band in bands:
+            yield from band
+
+    def _live(self, room: Room) -> Iterator[Text]:
+        live = [job for job in self._jobs if job.state in _LISTING_ORDER]
+        live.sort(key=lambda job: _LISTING_ORDER.index(job.state))
+        for job in live[: room.live]:
+            yield _live_line(str(job), job.stored)
+        rest = Counter((job.state, job.detail) for job in live[room.live or len(live) :])
+        if rest:
+            groups = (f"{n:,} {s}{f' ({why})' if why else ''}" for (s, why), n in rest.items())
+            yield Text(printable(f"Also {abridge(groups, 4)}; --all lists them"))
+        strays = self._plan.strays()
+        advice = "but no longer in the grid (expgrid cancel --stray)"
+        for stray in strays[: room.live]:
+            yield _live_line(stray.label, stray, advice)
+        if more := len(strays[room.live or len(strays) :]):
+            yield Text(f"Also {more:,} more that are live, {advice}")
+
+    def _failures(self, room: Room) -> Iterator[Text]:
+        for cause in self._causes[: room.causes]:
+            yield from _cause_lines(cause, room)
+        if rest := self._causes[room.causes or len(self._causes) :]:
+            tasks = count(sum(len(cause.names) for cause in rest), "more task")
+            yield Text(f"Also {tasks} with {count(len(rest), 'other cause')}; --all lists them")
+
+
+def _bands(matrix: Matrix, width: int) -> list[list[Text]]:
+    """The matrix, cut into as many pieces as the width needs."""
+    rows = [[Text(), *(Text(column, "bold") for column in matrix.columns)]]
+    for row in matrix.rows:
+        rows.append([Text(row), *(_cell(matrix.cells.get((row, c))) for c in matrix.columns)])
+    label_width, *widths = column_widths(rows)
+    pieces: list[list[int]] = []
+    used = width
+    for column, own in enumerate(widths, 1):
+        if used + 1 + own > width:
+            pieces.append([0])
+            used = label_width
+        pieces[-1].append(column)
+        used += 1 + own
+    return [list(aligned([[row[i] for i in piece] for row in rows], gap=1)) for piece in pieces]
+
+
+def _cell(runs: Counter[State] | None) -> Text:
+    if runs is None:
+        return Text()
+    state = worst(runs)
+    style = "" if state == "waiting" and runs["done"] else STYLES[state]
+    return Text(f"{runs['done']}/{runs.total()}{MARKS.get(state, ' ')}", style)
+
+
+def _live_line(label: str, stored: Stored | None, advice: str = "") -> Text:
+    assert stored
+    attempts = list(spans(stored))
+    is_running = attempts and attempts[-1].state == "running"
+    facts = [
+        advice,
+        *_place(stored),
+        stored.detail,
+        f"for {rough_duration(attempts[-1].seconds)}" if is_running else "",
+    ]
+    after = printable("".join(f", {fact}" for fact in facts if fact))
+    return Text.assemble(f"{printable(label)}: ", (stored.state, STYLES[stored.state]), after)
+
+
+def _place(stored: Stored | None) -> list[str]:
+    place = whereabouts(stored)
+    facts = {"job": place["job_id"], "on": place["host"], "GPU": ",".join(place["gpus"])}
+    return [f"{word} {fact}" for word, fact in facts.items() if fact]
+
+
+def _cause_lines(cause: Cause, room: Room) -> Iterator[Text]:
+    names, first = cause.names, cause.jobs[0]
+    subject = names[0] if len(names) == 1 else count(len(names), "task")
+    yield Text(f"{subject} {cause.summary}", STYLES["failed"])
+    if len(names) > 1:
+        host = f"; all on {cause.common_host}" if cause.common_host else ""
+        yield Text(f"    {abridge(names, len(names) if room.causes is None else 3)}{host}")
+    if room.excerpt != 0:
+        yield Text(f"    log: {cause.log}{_origin(first)}", "dim")
+        for line in cause.excerpt[-(room.excerpt or len(cause.excerpt)) :]:
+            yield Text.assemble(("    | ", "dim"), line)
+
+
+def _origin(job: Job) -> str:
+    return printable(f" ({', '.join(facts)})") if (facts := _place(job.stored)) else ""

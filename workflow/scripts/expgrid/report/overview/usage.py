@@ -1,0 +1,71 @@
+"""When commands ran, and the GPU-hours that they used."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from expgrid.plan.inventory import State, Stored
+from expgrid.plan.jobs import Job
+
+_NOT_FAILURES = ("done", "preempted", "timeout", "missing-output")  # a slice ends like this too
+
+
+class Span(NamedTuple):
+    """One attempt."""
+
+    start: float
+    end: float
+    gpus: int
+    state: State
+    """Done, running or failed."""
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+def spans(stored: Stored | None) -> Iterator[Span]:
+    if stored is None or stored.record is None:
+        return
+    for attempt in (history := stored.record["history"]):
+        end = attempt["ended"]
+        state: State = "done" if attempt["outcome"] in _NOT_FAILURES else "failed"
+        if attempt is history[-1] and stored.state == "failed":
+            state = "failed"
+        if end is None and stored.state == "running":
+            end, state = time.time(), "running"
+        elif end is None:  # it counts until its last sign of life, not until today
+            end = stored.execution.lease().holder().beat
+        yield Span(attempt["started"], max(end, attempt["started"]), len(attempt["gpus"]), state)
+
+
+def gpu_hours(attempts: Iterable[Span]) -> float:
+    return sum(span.gpus * span.seconds for span in attempts) / 3600
+
+
+def usage_line(jobs: Iterable[Job], unused: Iterable[Stored]) -> str:
+    current = [span for job in jobs for span in spans(job.stored)]
+    old = gpu_hours(span for found in unused for span in spans(found))
+    parts = {
+        "in attempts that failed": gpu_hours(s for s in current if s.state == "failed"),
+        "on results that this grid does not use": old,
+    }
+    asides = ", ".join(f"{format_hours(hours)} {what}" for what, hours in parts.items() if hours)
+    total = format_hours(gpu_hours(current) + old)
+    return f"GPU-hours used: {total} ({asides})" if asides else f"GPU-hours used: {total}"
+
+
+def format_hours(hours: float) -> str:
+    if 0 < hours < 0.001:
+        return "under 0.001"
+    return f"{hours:,.0f}" if hours >= 100 else f"{hours:.3g}" if hours >= 1 else f"{hours:.2g}"
+
+
+def most_at_once(attempts: Iterable[Span]) -> int:
+    running = most = 0
+    for _, change in sorted(e for span in attempts for e in ((span.start, 1), (span.end, -1))):
+        running += change
+        most = max(most, running)
+    return most

@@ -1,0 +1,33 @@
+"""results/tables/report.html: one file with no script, which asks the network for nothing."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+
+from expgrid.report.dag.formats import has_graphviz
+from expgrid.report.measurements import Measurements
+from expgrid.store import files
+
+_HEAD_BYTES = 512
+
+
+def write_page(measurements: Measurements, path: str, tables: Iterable[str]) -> None:
+    """Unless the page is there already for these tables and these states."""
+    fingerprint = _fingerprint(measurements, tables)
+    with suppress(OSError), open(path, "rb") as old:
+        if fingerprint.encode() in old.read(_HEAD_BYTES):
+            return
+    from expgrid.report.page.content import render  # not needed when nothing has changed
+
+    files.write_text(path, render(measurements, fingerprint))
+
+
+def _fingerprint(measurements: Measurements, tables: Iterable[str]) -> str:
+    plan, grid = measurements.plan, measurements.grid
+    parts = [grid.source.name, grid.file.model_dump_json(warnings=False), str(has_graphviz())]
+    for key, found in plan.inventory.items():
+        parts.append(f"{key} {found.state} {found.record and found.record['attempts']}")
+    parts += [job.execution.key if job.stored else job.state for job in plan.jobs]
+    return hashlib.sha256("\n".join([*parts, *tables]).encode(errors="replace")).hexdigest()

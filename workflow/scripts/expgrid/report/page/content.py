@@ -1,0 +1,138 @@
+"""Gather what the page shows, and fill in its template."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from dataclasses import replace
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from expgrid.errors import UserError, abridge
+from expgrid.plan.inventory import State
+from expgrid.plan.jobs import Plan
+from expgrid.report import states
+from expgrid.report.dag.fold import fitting_coordinates, fold
+from expgrid.report.dag.formats import INSTALL_GRAPHVIZ, as_picture, has_graphviz
+from expgrid.report.measurements import Measurements
+from expgrid.report.overview.failures import failures_by_cause
+from expgrid.report.overview.forecast import time_left_line
+from expgrid.report.overview.matrix import progress_matrix
+from expgrid.report.overview.usage import spans, usage_line
+from expgrid.report.page.charts import heat_map, replica_panels
+from expgrid.report.page.timeline import timeline
+from expgrid.report.tables.layout import Layout, Table
+from expgrid.report.tables.pivot import Pivot
+from expgrid.report.tables.request import Request, make_request
+from expgrid.report.text import printable
+from expgrid.units import count
+
+# Beyond these a page is slow to write and of no use to read. It says what it leaves out.
+_MOST_CELLS = 2500
+_MOST_POINTS = 5000
+_MOST_VALUES_IN_OTHER_TABLES = 20_000
+_MOST_MATRIX_ROWS = 60
+_MOST_CAUSES = 30
+
+
+def render(measurements: Measurements, fingerprint: str) -> str:
+    environment = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(states=states, count=count, abridge=abridge)
+    return environment.get_template("report.html").render(
+        fingerprint=fingerprint,
+        written=time.strftime("%Y-%m-%d %H:%M %Z"),
+        results=_results(measurements),
+        dag=_dag(measurements.plan),
+        **_progress(measurements.plan),
+    )
+
+
+def _progress(plan: Plan) -> dict[str, Any]:
+    grid = plan.grid
+    stages: dict[str, Counter[State]] = defaultdict(Counter)
+    for task in grid.tasks:
+        stages[task.stage.name][plan.job(task).state] += 1
+    matrix = progress_matrix(plan, grid.tasks, _MOST_MATRIX_ROWS)
+    causes = failures_by_cause(plan.jobs)
+    return {
+        "title": printable(grid.source.name),
+        "size": f"{count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}",
+        "stages": stages,
+        "cost": filter(
+            None, [usage_line(plan.jobs, plan.unused()), time_left_line(plan, plan.jobs)]
+        ),
+        "matrix": matrix if len(matrix.cells) <= _MOST_CELLS else None,
+        "timeline": timeline([span for found in plan.inventory.values() for span in spans(found)]),
+        "causes": causes[:_MOST_CAUSES],
+        "more_causes": len(causes[_MOST_CAUSES:]),
+    }
+
+
+def _results(measurements: Measurements) -> dict[str, Any]:
+    try:
+        request = make_request(measurements)
+    except UserError as error:
+        return {"problem": printable(str(error))}
+    report = measurements.grid.file.report
+    if report.metric is None and "lower_is_better" not in report.model_fields_set:
+        request = replace(request, lower_is_better=None)
+    pivot = Pivot(measurements, request, measurements.grid.runs)
+    if (size := sum(1 for _ in pivot.cells())) > _MOST_CELLS:
+        return {"problem": f"The table has {size:,} cells: see summary.csv, or `expgrid table`."}
+    layout = Layout(pivot)
+    has_few_points = sum(cell.n for _, cell in pivot.cells()) <= _MOST_POINTS
+    others, left_out = _other_tables(measurements, request)
+    return {
+        "problem": None,
+        "metric": printable(request.metric),
+        "table": layout.table(),
+        "heat": heat_map(pivot, layout),
+        "panels": replica_panels(pivot, layout) if has_few_points else None,
+        "others": others,
+        "left_out": left_out,
+    }
+
+
+def _other_tables(measurements: Measurements, main: Request) -> tuple[dict[str, Table], list[str]]:
+    """By name, and the names of the metrics for which there is no room."""
+    runs, criterion = measurements.grid.runs, main.select_on
+    requests = {}
+    if criterion:
+        requests[f"{main.metric}, every variant"] = replace(main, select_on=None)
+    if criterion and criterion.metric:
+        every = make_request(measurements, metric=criterion.metric, all_variants=True)
+        every = replace(every, lower_is_better=criterion.lower_is_better)
+        requests[f"{criterion.metric}, every variant"] = every
+    metrics = [metric for metric in measurements.numeric if metric != main.metric]
+    room = max(_MOST_VALUES_IN_OTHER_TABLES // len(runs), len(requests))
+    for metric in metrics[: (shown := room - len(requests))]:
+        request = make_request(measurements, metric=metric, all_variants=criterion is None)
+        requests[metric] = replace(request, lower_is_better=None)  # the grid does not say
+    tables, left_out = {}, metrics[shown:]
+    for name, request in requests.items():
+        pivot = Pivot(measurements, request, runs)
+        if sum(1 for _ in pivot.cells()) > _MOST_CELLS:
+            left_out.append(name)
+        else:
+            layout = Layout(pivot)
+            tables[printable(name)] = Table([layout.results()], layout.table().notes)
+    return tables, [printable(name) for name in left_out]
+
+
+def _dag(plan: Plan) -> dict[str, Any]:
+    nodes = fold(plan.jobs, fitting_coordinates(plan.grid, plan.jobs))
+    if not has_graphviz():
+        return {"nodes": nodes, "advice": f"For a drawing, install Graphviz: {INSTALL_GRAPHVIZ}."}
+    try:
+        svg = as_picture(nodes, "svg").decode()
+    except (UserError, OSError) as error:
+        return {"nodes": nodes, "advice": printable(str(error))}
+    return {"svg": Markup(svg[svg.index("<svg") :])}  # Graphviz has escaped the labels

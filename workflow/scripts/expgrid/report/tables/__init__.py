@@ -1,0 +1,1 @@
+"""One metric as a table for a paper: `pivot` computes, `layout` arranges, `formats` writes."""
