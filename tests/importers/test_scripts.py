@@ -1,8 +1,13 @@
 import codecs
+import shlex
 
 import pytest
 
+from expgrid.backends import backend_named
+from expgrid.backends.base import Order
 from expgrid.grid.model import Resources
+from expgrid.launch.preparation import Preparer
+from expgrid.project import Options, Project
 
 
 def resources(project, imported, header, *options):
@@ -46,6 +51,26 @@ def test_options_win_over_sbatch_lines_and_no_gpu_asks_for_no_memory(project, im
     found = resources(project, imported, header, "--time", "1h", "--gpus", "0", "--mem", "2G")
     assert found == Resources(gpus=0, time="1h", mem="2G", sbatch="--qos=long")
     assert resources(project, imported, "", "--gpus", "0") == Resources(gpus=0, time="3h")
+
+
+def test_the_sbatch_line_has_the_scripts_options_after_the_sites(project, imported):
+    project.site(per_gpu={"cpus": 6, "mem": "1000M"}, slurm={"account": "lab", "partition": "all"})
+    project.write("todo/a.sh", "#SBATCH -G2 -p gpu -t 90 -J mine\ntrue")
+    project.write("todo/b.sh", "#SBATCH --gres=gpu:0\ntrue")
+    loaded = Project(imported("todo").source, Options())
+    plan, slurm = loaded.plan(), backend_named("slurm")
+
+    def options(job):
+        task = Preparer(loaded, plan).task_file(job, slurm, "")
+        line = slurm.preview(Order(job.execution, task, "token", task["mem"]))
+        return dict(word.partition("=")[::2] for word in shlex.split(line))
+
+    with_gpus, without = map(options, plan.jobs)
+    assert with_gpus.items() >= {
+        *(("--job-name", "train:a.0"), ("--account", "lab"), ("--partition", "gpu")),
+        *(("--gres", "gpu:2"), ("--cpus-per-task", "12"), ("--mem", "2000M"), ("--time", "90")),
+    }
+    assert not without.keys() & {"--gres", "--mem"}
 
 
 @pytest.mark.parametrize(

@@ -71,7 +71,9 @@ def _read(path: Path, style: str, warnings: list[str]) -> Settings:
     except json.JSONDecodeError as error:
         line = min(error.lineno, text.rstrip().count("\n") + 1)
         problem = f"not valid JSON ({error.msg.removesuffix(' at').removesuffix(' starting')})"
-        raise UserError(f"{path}:{line}: {problem}; finish the file or move it away") from None
+        raise UserError(
+            f"{path}:{line}: {problem}; finish the file, mend it or move it away"
+        ) from None
     except RecursionError:
         raise UserError(f"{path}:1: nested too deeply; a job is one flat object") from None
     if not isinstance(data, dict):

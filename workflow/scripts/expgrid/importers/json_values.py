@@ -11,6 +11,7 @@ import yaml
 
 from expgrid.grid import arguments
 from expgrid.grid.model import PARAMETER_NAME, Scalar, Value
+from expgrid.importers.draft import Settings
 
 _KEYWORDS = {"true": True, "false": False, "null": None}
 _ITEM = r"""(?:[\w./:+@%-]+|'[A-Za-z_][\w./-]*'|"[A-Za-z_][\w./-]*")"""
@@ -25,14 +26,10 @@ class Verbatim:
     text: str
 
 
-Job = dict[str, Any]
-
-
 def parameter(value: Any, style: str) -> Value | Verbatim:
     if style == "options":
         # The launcher printed each value with Python, so true was the word True.
-        items = value if isinstance(value, list) else [value]
-        if any(isinstance(item, list | dict) for item in items):
+        if not _is_flat(value if isinstance(value, list) else [value]):
             raise ValueError("is nested, which --key value cannot say; write it as a string")
         return [str(item) for item in value] if isinstance(value, list) else str(value)
     if isinstance(value, str):
@@ -43,14 +40,14 @@ def parameter(value: Any, style: str) -> Value | Verbatim:
     return flat
 
 
-def fits_parameters(job: Job, style: str) -> bool:
+def fits_parameters(job: Settings, style: str) -> bool:
     return not (style == "hydra" and _order_matters(job)) and all(
         re.fullmatch(PARAMETER_NAME, key) and not isinstance(value, Verbatim)
         for key, value in job.items()
     )
 
 
-def words(job: Job, style: str) -> list[str]:
+def words(job: Settings, style: str) -> list[str]:
     if style == "options":
         return arguments.option_words(job)
     texts = {
@@ -92,7 +89,7 @@ def _nested(value: Any) -> str:
     return arguments.hydra_value(value)
 
 
-def _order_matters(job: Job) -> bool:
+def _order_matters(job: Settings) -> bool:
     """Whether sorting would swap two overrides of which one adds or deletes what the other sets."""
     for earlier, later in itertools.combinations(job, 2):
         if earlier > later:

@@ -35,14 +35,7 @@ def checksum(path: Path, text: str) -> str:
 
 def main(own: str, folder: str, wanted: str, index: str | None = None) -> None:
     # Later slices run the first one's copy, whatever has become of the original.
-    if not (copy := _find(Path(own), wanted)):
-        if not (original := _find(Path(folder), wanted)):
-            problem = "this script was edited or removed since it was imported"
-            raise UserError(f"{folder}: {problem}; import the folder again")
-        copy = Path(own, original[0].name), original[1]
-        files.write_text(str(copy[0]), copy[1])
-    path, text = copy[0].absolute(), copy[1]
-
+    path, text = _find(Path(own), wanted) or _copy(Path(folder), wanted, Path(own))
     directives = Directives.read(path, text)
     # Scripts name their checkpoints after the job, whose name under expgrid is another.
     os.environ["SLURM_JOB_NAME"] = directives.values.get("--job-name") or path.name
@@ -51,6 +44,7 @@ def main(own: str, folder: str, wanted: str, index: str | None = None) -> None:
         indices = directives.array()
         array = {"ID": index, "COUNT": len(indices), "MIN": indices[0], "MAX": indices[-1]}
         os.environ.update({f"SLURM_ARRAY_TASK_{key}": str(n) for key, n in array.items()})
+    path = path.absolute()
     os.chdir(directives.values.get("--chdir") or ".")
     first_line = text.partition("\n")[0]
     interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
@@ -63,6 +57,15 @@ def _find(folder: Path, wanted: str) -> tuple[Path, str] | None:
             if checksum(path, text := read_script(path)) == wanted:
                 return path, text
     return None
+
+
+def _copy(folder: Path, wanted: str, own: Path) -> tuple[Path, str]:
+    if not (found := _find(folder, wanted)):
+        problem = "this script was edited or removed since it was imported"
+        raise UserError(f"{folder}: {problem}; import the folder again")
+    original, text = found
+    files.write_text(str(own / original.name), text)
+    return own / original.name, text
 
 
 def _become(command: list[str]) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 import shlex
-from pathlib import Path
+from typing import NamedTuple
 
 from expgrid.errors import UserError, abridge
 from expgrid.importers import run_script, sbatch
@@ -18,21 +18,23 @@ _COMMENT = (
 )
 
 
+class _Job(NamedTuple):
+    label: str
+    script: str | list[str]
+    """The last arguments of `run_script`."""
+    directives: Directives
+
+
 def convert(request: Request) -> Draft:
     warnings: list[str] = []
     scripts = _read(request, warnings)
-    jobs: list[tuple[str, str | list[str], Directives]] = []
-    for checksum, script in scripts:
-        stem, indices = script.path.stem, script.array()
-        jobs += [(f"{stem}_{index}", [checksum, str(index)], script) for index in indices]
-        jobs += [] if indices else [(stem, checksum, script)]
-    names = distinct_names(label for label, _, _ in jobs)
-    named = dict(zip(names, jobs, strict=True))
+    jobs = [job for checksum, directives in scripts for job in _jobs(checksum, directives)]
+    named = dict(zip(distinct_names(job.label for job in jobs), jobs, strict=True))
 
     stage = _command(request, warnings) | request.limits(slices="5", time="3h")
     requests = {
-        name: stage["resources"] | script.resources(request.resources)
-        for name, (_, _, script) in named.items()
+        name: stage["resources"] | job.directives.resources(request.resources)
+        for name, job in named.items()
     }
     # Doubled, so that a lone script's resources go into the stage too.
     stage["resources"] |= shared([*requests.values()] * 2)
@@ -41,7 +43,7 @@ def convert(request: Request) -> Draft:
     warnings += _unused_options(directives)
     grid = {
         "params": {"finished": request.finished_text} if request.finished_text else {},
-        "experiments": {name: {"params": {"script": job[1]}} for name, job in named.items()},
+        "experiments": {name: {"params": {"script": job.script}} for name, job in named.items()},
         "overrides": _overrides(requests, stage["resources"]),
         "stages": {"train": stage},
     }
@@ -62,8 +64,14 @@ def _read(request: Request, warnings: list[str]) -> list[tuple[str, Directives]]
     return scripts
 
 
+def _jobs(checksum: str, directives: Directives) -> list[_Job]:
+    stem = directives.path.stem
+    array = [_Job(f"{stem}_{i}", [checksum, str(i)], directives) for i in directives.array()]
+    return array or [_Job(stem, checksum, directives)]
+
+
 def _command(request: Request, warnings: list[str]) -> Settings:
-    folder: Path = request.source if request.source.is_dir() else request.source.parent
+    folder = request.source if request.source.is_dir() else request.source.parent
     place = shlex.quote(in_project(folder))
     command = f"{{python}} -m {run_script.__name__} {{dir}} {place} {{script}}"
     tests = []
