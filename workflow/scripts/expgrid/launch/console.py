@@ -142,7 +142,7 @@ class _Display:
     def _on_change(self, job: Job, record: Record) -> None:
         assert self._progress
         if not self._has_bar and (news := _news(record)):
-            total = len(self._progress.jobs)
+            total = self._progress.total
             position = f"{self._progress.ended:>{len(str(total))}}/{total}"
             say(f"[{time.strftime('%H:%M:%S')} {position}] {job} {printable(news)}")
         elif record["state"] == "failed" and self._launch.backend_of(job).name != "local":

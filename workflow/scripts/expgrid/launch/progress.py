@@ -21,7 +21,9 @@ class Progress:
         self._plan, self._on_change = plan, on_change
         self.jobs = {job.execution.id: job for job in to_run}
         self._states: dict[Job, State] = dict.fromkeys(to_run, "waiting")
-        self.counts = Counter(self._states.values())
+        self.counts = Counter(self._states[job] for job in to_run for _ in job.tasks)
+        """Of tasks, as in the launch's opening lines. A job stands for all of equal version."""
+        self.total = self.counts.total()
         self._followed: dict[Job, Record | None] = {}
         self._costs: dict[Job, Cost] = {}
         self._has_earlier_costs = False
@@ -77,12 +79,13 @@ class Progress:
                 for job, state in self._states.items()
                 if state in ("waiting", "queued", "running")
             }
-            finished, at_once = dict(self._costs), self.counts["running"]
+            finished = dict(self._costs)
+            at_once = sum(self._states[job] == "running" for job in self._followed)
         return forecast(finished, pending, at_once) if at_once else None
 
     def _set(self, job: Job, state: State) -> None:
-        self.counts[self._states[job]] -= 1
-        self.counts[state] += 1
+        self.counts[self._states[job]] -= len(job.tasks)
+        self.counts[state] += len(job.tasks)
         self._states[job] = state
 
     def _block_after(self, failed: Job) -> None:

@@ -37,7 +37,7 @@ class ProgressBar:
             pause = _SECONDS_BETWEEN_FORECASTS + _SECONDS_MORE_PER_JOB * len(progress.jobs)
             self._next_forecast = now + pause
         counts = progress.counts.copy()
-        facts = [Text(f"{counts['done']:,}/{len(progress.jobs):,} done")]
+        facts = [Text(f"{counts['done']:,}/{progress.total:,} done")]
         if others := state_tally({s: n for s, n in counts.items() if s not in ("done", "waiting")}):
             facts.append(others)
         clock = f"; {rough_duration(now - self._began)}"

@@ -7,7 +7,7 @@ import re
 _TABLE = re.compile(
     r"Metric *\| *Precision *\| *Recall *\| *F1 Score *\| *AligndAcc *\r?\n"
     r"[-+]+ *\r?\n"
-    r"((?:\w+ *(?:\|[^|\n]*){4}(?:\n|\Z))+)"
+    r"((?:(?!Metric\b)\w+ *(?:\|[^|\n]*){4}(?:\n|\Z))+)"
 )
 _SUFFIXES = (".precision", ".recall", "", ".aligned_accuracy")
 

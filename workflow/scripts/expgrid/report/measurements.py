@@ -44,7 +44,12 @@ class Sample:
 
     @cached_property
     def mean(self) -> float | None:
-        return statistics.mean(self.values) if self.values else None
+        if len(set(self.values)) < 2:  # exactly, so that the deviation is 0
+            return self.values[0] if self.values else None
+        try:
+            return statistics.fmean(self.values)
+        except OverflowError:  # a loss that has diverged
+            return statistics.mean(self.values)
 
     @property
     def std(self) -> float | None:

@@ -40,18 +40,15 @@ def summary_frame(measurements: Measurements) -> pd.DataFrame:
     groups: dict[tuple[str, ...], list[Run]] = defaultdict(list)
     for run in measurements.grid.runs:
         groups[run.experiment, run.variant, *run.axes.values()].append(run)
-    rows: list[tuple[object, ...]] = []
-    values: list[tuple[int, float]] = []
+    rows = []
     for group, runs in groups.items():
         for metric in measurements.numeric:
             sample = measurements.sample(metric, runs)
-            values += [(len(rows), value) for value in sample.values]
-            rows.append((*group, metric, len(sample.values), sample.expected, sample.note))
-    keys = ["experiment", "variant", *measurements.axes.values()]
-    table = pd.DataFrame(rows, columns=[*keys, "metric", "n", "expected", "note"], dtype=object)
-    by_row = pd.DataFrame(values, columns=["row", "value"], dtype=float).groupby("row")["value"]
-    table[["mean", "std"]] = by_row.agg(["mean", "std"]).reindex(table.index)
-    return table[[*keys, *SUMMARY_COLUMNS]]
+            figures = (sample.mean, sample.std, len(sample.values), sample.expected)
+            rows.append((*group, metric, *figures, sample.note))
+    columns = ["experiment", "variant", *measurements.axes.values(), *SUMMARY_COLUMNS]
+    table = pd.DataFrame(rows, columns=columns, dtype=object)
+    return table.astype({"mean": float, "std": float, "n": int, "expected": int})
 
 
 def _parameters(measurements: Measurements) -> list[dict[str, str]]:

@@ -43,7 +43,14 @@ class Room(NamedTuple):
     excerpt: int | None = None
 
 
-ROOMS = (Room(30, 20, 8), Room(20, 10, 4, 3), Room(12, 6, 3, 1), Room(8, 3, 2, 1), Room(0, 3, 2, 0))
+ROOMS = (
+    Room(30, 20, 8),
+    Room(20, 10, 4, 3),
+    Room(12, 6, 3, 1),
+    Room(8, 3, 2, 1),
+    Room(8, 2, 1, 0),
+    Room(0, 3, 2, 0),
+)
 """From a terminal that scrolls down to a small one that does not."""
 
 
@@ -96,10 +103,8 @@ class Screen:
             for state, mark in MARKS.items()
             if state in shown
         ]
-        yield Text("  ").join([Text("Runs done", "bold"), *legend])
-        bands = _bands(matrix, width)
-        if len(bands) > 1:
-            bands = min(bands, _bands(matrix.transposed(), width), key=lambda b: sum(map(len, b)))
+        title, bands = _fitted(matrix, width)
+        yield Text("  ").join([Text(title, "bold"), *legend])
         for band in bands:
             yield from band
 
@@ -127,11 +132,22 @@ class Screen:
             yield Text(f"Also {tasks} with {count(len(rest), 'other cause')}; --all lists them")
 
 
-def _bands(matrix: Matrix, width: int) -> list[list[Text]]:
+def _fitted(matrix: Matrix, width: int) -> tuple[str, list[list[Text]]]:
+    """The form with the fewest lines, if the plain one is too wide: 3 for 3/5, or transposed."""
+    forms = [("Runs done", _bands(matrix, width))]
+    if len(forms[0][1]) > 1:
+        if len(totals := {cell.total() for cell in matrix.cells.values()}) == 1:
+            forms.append((f"Runs done, of {totals.pop()}", _bands(matrix, width, has_totals=False)))
+        forms.append(("Runs done", _bands(matrix.transposed(), width)))
+    return min(forms, key=lambda form: sum(map(len, form[1])))
+
+
+def _bands(matrix: Matrix, width: int, *, has_totals: bool = True) -> list[list[Text]]:
     """The matrix, cut into as many pieces as the width needs."""
     rows = [[Text(), *(Text(column, "bold") for column in matrix.columns)]]
     for row in matrix.rows:
-        rows.append([Text(row), *(_cell(matrix.cells.get((row, c))) for c in matrix.columns)])
+        cells = (matrix.cells.get((row, column)) for column in matrix.columns)
+        rows.append([Text(row), *(_cell(runs, has_totals) for runs in cells)])
     label_width, *widths = column_widths(rows)
     pieces: list[list[int]] = []
     used = width
@@ -144,12 +160,13 @@ def _bands(matrix: Matrix, width: int) -> list[list[Text]]:
     return [list(aligned([[row[i] for i in piece] for row in rows], gap=1)) for piece in pieces]
 
 
-def _cell(runs: Counter[State] | None) -> Text:
+def _cell(runs: Counter[State] | None, has_total: bool) -> Text:
     if runs is None:
         return Text()
     state = worst(runs)
     style = "" if state == "waiting" and runs["done"] else STYLES[state]
-    return Text(f"{runs['done']}/{runs.total()}{MARKS.get(state, ' ')}", style)
+    total = f"/{runs.total()}" if has_total else ""
+    return Text(f"{runs['done']}{total}{MARKS.get(state, ' ')}", style)
 
 
 def _live_line(label: str, stored: Stored | None, advice: str = "") -> Text:

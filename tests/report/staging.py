@@ -1,0 +1,141 @@
+"""A project whose records the test writes itself, which costs no `snakemake` and no waiting."""
+
+import contextlib
+import json
+import os
+import shutil
+import time
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import pytest
+
+from expgrid import project as projects
+from expgrid.backends.base import Backend
+from expgrid.grid.load import Source
+from expgrid.launch.preparation import Preparer
+from harness.project import Project
+
+HOUR = 3600
+TAGGERS = """
+    axes: {lang: [de, es, eu]}
+    replicas: 3
+    experiments:
+      base: {params: {model: base}}
+      net: {params: {model: net}}
+    stages:
+      train: {command: "train {lang} {args}", resources: {gpus: 1}}
+      eval: {command: "evaluate {train}"}
+    report: {metric: acc}
+"""
+# What a shell, a terminal, Rich, HTML, DOT, Markdown, LaTeX or a spreadsheet would act on.
+HOSTILE = [
+    "<img src=x onerror=alert(1)>",
+    "[bold]a[/red]",
+    "a|b *c* _d_ `e` ~~f~~ &amp; $g$",
+    r"\input{x} 5% #1 ^ \N {{ 7*7 }}",
+    '=HYPERLINK("x")',
+    "[1] -- !`",
+    "\x1b[2J\x07\u202eabc",
+    "中文 عربي čœą",
+]
+
+
+def require(program):
+    """The path of a program that CI must have, and other machines may lack."""
+    if not (path := shutil.which(program)):
+        if os.environ.get("CI"):
+            pytest.fail(f"{program} is not installed")
+        pytest.skip(f"{program} is not installed")
+    return path
+
+
+class Staged(Project):
+    def __init__(self, root, grid):
+        super().__init__(root)
+        self.grid(grid)
+
+    def open(self):
+        with contextlib.chdir(self.root):
+            return projects.Project(Source.find(None), projects.Options())
+
+    def finish(self, pattern="*", metrics=None, **how):
+        """`metrics` is a mapping, the text of metrics.json, or a function of the run for either."""
+        self._stage(pattern, "done", metrics=metrics, **how)
+
+    def fail(self, pattern, stderr="", reason="exit", detail="exit status 1", **how):
+        self._stage(pattern, "failed", stderr=stderr, reason=reason, detail=detail, **how)
+
+    def keep_running(self, pattern, **how):
+        self._stage(pattern, "running", **how)
+
+    def submit(self, pattern):
+        """As to Slurm. The test supplies the scheduler's answers."""
+        for job in self._prepared(pattern):
+            submission = {"backend": "slurm", "token": "t", "id": "77", "time": time.time()}
+            job.execution.save_submission(submission | {"is_chained": False})
+
+    def _prepared(self, pattern):
+        """The unfinished jobs that match, in the order in which they would run."""
+        project = self.open()
+        plan = project.plan(ask_schedulers=False)
+        preparer = Preparer(project, plan)
+        jobs = [j for j in plan.jobs if j.state == "waiting" and fnmatchcase(str(j), pattern)]
+        assert jobs, f"{pattern} matches no waiting task"
+        for job in jobs:
+            assert all(need.record for need in job.needs), f"{job} needs an unstarted task"
+            preparer.prepare(job, Backend())
+            os.makedirs(job.execution.out, exist_ok=True)
+        return jobs
+
+    def _stage(self, pattern, state, *, metrics=None, stdout="", stderr="", **how):
+        reason, detail = how.pop("reason", None), how.pop("detail", "")
+        seconds = how.pop("seconds", HOUR)
+        for job in self._prepared(pattern):
+            execution, run = job.execution, job.task.runs[0]
+            attempt = {
+                "host": "node1",
+                "gpus": [str(n) for n in range(job.task.resources().gpus)],
+                "job": None,
+                "job_id": None,
+                "started": time.time() - seconds,
+                "ended": None,
+                "outcome": None,
+                "scripts": {},
+                "log_offsets": {"stdout.log": 0, "stderr.log": 0},
+                "process": None,
+            } | how
+            if state == "running":
+                lease = execution.lease()
+                lease.take_from(lease.holder())
+            else:
+                attempt.update(ended=attempt["started"] + seconds, outcome=reason or "done")
+            contents = {"out/metrics.json": metrics, "stdout.log": stdout, "stderr.log": stderr}
+            for name, content in contents.items():
+                content = content(run) if callable(content) else content
+                if content not in (None, ""):
+                    text = content if isinstance(content, str) else json.dumps(content)
+                    Path(execution.file(name)).write_text(text)
+            record = execution.record()
+            record.update(state=state, reason=reason, detail=detail, attempts=1, history=[attempt])
+            Path(execution.file("record.json")).write_text(json.dumps(record))
+
+
+def hostile_project(root):
+    """With such text as the values of an axis, a metric's name, a GPU type and a log."""
+    grid = {
+        "axes": {"text": HOSTILE},
+        "replicas": 2,
+        "experiments": {"_a_": {"params": {"p": "=1+1"}}, "b": {"sweep": {"p": ["<i>", "%&"]}}},
+        "stages": {
+            "train": {
+                "command": "train {text} {p}",
+                "resources": {"gpus": 1, "gpu_type": '</td>"]\\N`&'},
+            }
+        },
+        "report": {"metric": "<b>f_1</b> 100%", "select_on": "dev"},
+    }
+    staged = Staged(root, json.dumps(grid))
+    staged.fail("train/b_p-_i_.*img*.1", stderr="\n".join(HOSTILE[-5:-1] + HOSTILE[:1]))
+    staged.finish("*", lambda run: {"<b>f_1</b> 100%": len(run.variant) + run.replica, "dev": 1})
+    return staged
