@@ -2,9 +2,11 @@
 # Two stand-in GPU servers (gpu1, gpu2), each a real sshd on loopback and a private Docker engine.
 #   lab.sh up DIR      then: ssh -F DIR/ssh_config gpu1 docker run --gpus device=0 lab/busybox env
 #   lab.sh down DIR    stops everything; logs stay in DIR/HOST
-# Run as root. Needs: apt-get install openssh-server docker.io busybox-static rsync python3
+#   lab.sh unplug|freeze|plug DIR HOST    its sshd refuses, hangs, or works again; containers go on
+#   lab.sh reboot DIR HOST                shuts it down and starts it again
+# Run as root, with the packages of packages.txt. It adds the user poollab, who may use both hosts.
 #
-# Images: lab/busybox, lab/python. DIR/local is a different folder on each host; the rest is shared.
+# Images: lab/busybox (no bash), lab/python. DIR/local is a different folder on each host; the rest is shared.
 # Files in DIR/HOST that drive the stand-in nvidia-smi:
 #   gpus   index|uuid|name|total MiB|idle MiB|MIG mode   (values such as [N/A] pass through)
 #   apps   index|pid|name|MiB|visible from (epoch s)     (rows of dead pids are ignored)
@@ -14,7 +16,9 @@ set -euo pipefail
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin
 HOSTS=(gpu1 gpu2)
 die() { echo "pool-lab: $*" >&2; exit 1; }
-[[ $# == 2 && $1 =~ ^(up|down)$ ]] || die "usage: $0 up|down DIR"
+ACCOUNT=poollab
+[[ $#:${1-} =~ ^(2:(up|down)|3:(unplug|freeze|plug|reboot))$ ]] ||
+    die "usage: $0 up|down DIR, or $0 unplug|freeze|plug|reboot DIR HOST"
 DIR=$(realpath -m "$2")
 [[ $DIR =~ ^[A-Za-z0-9_./-]{2,50}$ ]] || die "DIR holds Unix sockets: use a plain path of at most 50 characters"
 
@@ -121,22 +125,22 @@ build_images() {
     chmod 1777 "$R/tmp"
     cp /bin/busybox "$R/bin/"
     for a in $(busybox --list); do [[ $a == busybox ]] || ln -sf busybox "$R/bin/$a"; done
-    printf '#!/bin/sh\nexec sh "$@"\n' >"$R/bin/bash"
-    chmod +x "$R/bin/bash"
     tar -C "$R" -cf "$DIR/busybox.tar" .
     local lib libs
     lib=$(python3 -c 'import os; print(os.path.dirname(os.__file__))')
-    libs=$(ldd /usr/bin/python3 "$lib"/lib-dynload/*.so | awk '/^\t/ { for (i = 1; i <= NF; i++) if ($i ~ /^\//) print $i }' | sort -u)
+    libs=$(ldd /usr/bin/{bash,dash,python3} "$lib"/lib-dynload/*.so | awk '/^\t/ { for (i = 1; i <= NF; i++) if ($i ~ /^\//) print $i }' | sort -u)
     # shellcheck disable=SC2086
-    tar -chf - --exclude='config-*' --exclude=test /usr/bin/python3 "$lib" $libs 2>/dev/null | tar -C "$R" -xf -
+    tar -chf - --exclude='config-*' --exclude=test /usr/bin/{bash,dash,python3} "$lib" $libs 2>/dev/null | tar -C "$R" -xf -
+    ln -sf /usr/bin/dash "$R/bin/sh" # as in Debian's and Ubuntu's images
     tar -C "$R" -cf "$DIR/python.tmp" .
     mv "$DIR/python.tmp" "$DIR/python.tar"
     rm -r "$R"
 }
 
-start_host() {
-    local h=$1 H=$DIR/$1 i port
+configure_host() {
+    local H=$DIR/$1 i port
     mkdir -p "$H"/{bin,home,local,etc} "$DIR/local"
+    chown "$ACCOUNT:" "$H"/{home,local}
     write_tools "$H"
     for i in 0 1; do echo "$i|GPU-$(</proc/sys/kernel/random/uuid)|NVIDIA RTX A6000|49140|1|[N/A]"; done >"$H/gpus"
     rm -f "$H"/{fault,host_key,host_key.pub}
@@ -154,39 +158,77 @@ StrictModes no
 UsePAM no
 PermitUserRC no
 DisableForwarding yes
-SetEnv HOME=$H/home PATH=$H/bin:/usr/bin:/bin DOCKER_HOST=unix://$H/docker.sock
+SetEnv HOME=$H/home PATH=$H/bin:/usr/bin:/bin DOCKER_HOST=unix://$H/docker.sock EXPGRID_CLAIMS=$H/home/claims
 CONF
     echo "{\"deprecated-key-path\": \"$H/etc/key.json\"}" >"$H/daemon.json"
+}
+
+start_host() {
+    local h=$1 H=$DIR/$1
     # The mount namespace gives the host its own /run and DIR/local. The engine also gets an empty
     # network namespace, so it cannot touch a docker0 that belongs to another engine.
     # A relative --cgroup-parent nests containers under the caller's cgroups (cgroup v1).
-    H=$H DIR=$DIR PATH=$H/bin:$PATH setsid unshare --mount bash -ec '
+    H=$H DIR=$DIR ACCOUNT=$ACCOUNT PATH=$H/bin:$PATH setsid unshare --mount bash -ec '
         mount -t tmpfs -o mode=755 tmpfs /run
         mkdir /run/sshd; mkdir -m 1777 /run/lock
         mount --bind "$H/local" "$DIR/local"
         /usr/sbin/sshd -f "$H/sshd_config" -E "$H/sshd.log"
         exec unshare --net dockerd --config-file "$H/daemon.json" -H "unix://$H/docker.sock" \
             --data-root "$H/data" --exec-root "$H/x" --pidfile "$H/dockerd.pid" \
-            --bridge=none --iptables=false --ip-forward=false --ip-masq=false \
+            --group "$ACCOUNT" --bridge=none --iptables=false --ip-forward=false --ip-masq=false \
             --exec-opt native.cgroupdriver=cgroupfs --cgroup-parent "$0"
     ' "$(cgroup_name "$h")" </dev/null &>"$H/dockerd.log" &
 }
 
 cgroup_name() { echo "pool-lab-$(cksum <<<"$DIR" | cut -d' ' -f1)-$1"; }
 
+# Open sessions, ControlMaster ones included, outlive the listener, so each gets the signal too.
+signal_sshd() {
+    local H=$DIR/$1 listener monitors sessions=
+    alive "$H/sshd.pid" || return 0
+    listener=$(<"$H/sshd.pid")
+    monitors=$(ps -o pid= --ppid "$listener" | xargs) || true
+    [[ -z $monitors ]] || sessions=$(ps -o pid= --ppid "${monitors// /,}") || true
+    # shellcheck disable=SC2086
+    kill "-$2" "$listener" $monitors $sessions 2>/dev/null || true
+}
+
+freeze() { signal_sshd "$1" STOP; }
+
+unplug() {
+    signal_sshd "$1" KILL
+    await dead "$DIR/$1/sshd.pid" || die "$1: sshd is still running"
+}
+
+plug() {
+    local H=$DIR/$1
+    signal_sshd "$1" CONT
+    alive "$H/sshd.pid" ||
+        nsenter --mount --target "$(<"$H/dockerd.pid")" /usr/sbin/sshd -f "$H/sshd_config" -E "$H/sshd.log"
+    await alive "$H/sshd.pid" || die "$1: sshd did not start; see $H/sshd.log"
+}
+
+power_off() {
+    local f=$DIR/$1/dockerd.pid
+    unplug "$1"
+    if alive "$f"; then kill "$(<"$f")"; await dead "$f" || die "$1: dockerd is still running"; fi
+    rm -f "$f" "$DIR/$1/sshd.pid"
+}
+
+reboot() {
+    power_off "$1"
+    start_host "$1"
+    await dk "$1" version || die "$1: dockerd did not start; see $DIR/$1/dockerd.log"
+}
+
 stop_host() {
-    local H=$DIR/$1 f ids
+    local H=$DIR/$1 ids
     if alive "$H/dockerd.pid"; then
         ids=$(dk "$1" ps -aq) || true
         # shellcheck disable=SC2086
         [[ -z $ids ]] || dk "$1" rm -f $ids >/dev/null || true
     fi
-    # Open sessions, ControlMaster ones included, outlive the listener.
-    if alive "$H/sshd.pid"; then for f in $(ps -o pid= --ppid "$(<"$H/sshd.pid")"); do kill "$f" 2>/dev/null || true; done; fi
-    for f in "$H/sshd.pid" "$H/dockerd.pid"; do
-        if alive "$f"; then kill "$(<"$f")"; await dead "$f" || die "$f: still running"; fi
-        rm -f "$f"
-    done
+    power_off "$1"
     find /sys/fs/cgroup -depth -type d -name "$(cgroup_name "$1")" -exec rmdir {} + 2>/dev/null || true
 }
 
@@ -194,9 +236,12 @@ up() {
     local h i
     [[ $EUID == 0 ]] || die "run as root"
     mkdir -p "$DIR"
+    id "$ACCOUNT" &>/dev/null || useradd --no-create-home --home-dir /tmp --password '*' "$ACCOUNT"
     [[ -f $DIR/id ]] || ssh-keygen -q -t ed25519 -N '' -f "$DIR/id"
+    install -d -m 700 -o "$ACCOUNT" "$DIR/run"
+    chown "$ACCOUNT" "$DIR/id"
     for h in "${HOSTS[@]}"; do
-        alive "$DIR/$h/sshd.pid" && alive "$DIR/$h/dockerd.pid" || { stop_host "$h"; start_host "$h"; }
+        alive "$DIR/$h/sshd.pid" && alive "$DIR/$h/dockerd.pid" || { stop_host "$h"; configure_host "$h"; start_host "$h"; }
     done
     build_images
     : >"$DIR/known_hosts"
@@ -207,6 +252,7 @@ up() {
 Host $h
     HostName 127.0.0.1
     Port $(<"$DIR/$h/port")
+    User $ACCOUNT
     HostKeyAlias $h
     IdentityFile $DIR/id
     IdentitiesOnly yes
@@ -219,8 +265,8 @@ CONF
             dk "$h" image inspect "lab/$i" &>/dev/null ||
                 dk "$h" import -c 'ENV PATH=/usr/bin:/bin' "$DIR/$i.tar" "lab/$i" >/dev/null
         done
-        ssh -F "$DIR/ssh_config" "$h" docker run --rm --gpus device=0 lab/busybox true ||
-            die "$h: cannot run a container"
+        ssh -F "$DIR/ssh_config" "$h" docker run --rm --gpus device=0 lab/busybox true 2>"$DIR/$h/first.log" ||
+            die "$h: cannot run a container; see $DIR/$h/first.log"
     done
     echo "up: ssh -F $DIR/ssh_config ${HOSTS[0]}"
 }
@@ -229,7 +275,7 @@ down() {
     local h
     [[ -f $DIR/ssh_config || -f $DIR/id ]] || return 0
     for h in "${HOSTS[@]}"; do stop_host "$h"; done
-    rm -f "$DIR"/{id,id.pub}
+    rm -rf "$DIR"/{id,id.pub,run}
 }
 
-"$1"
+"$1" "${@:3}"

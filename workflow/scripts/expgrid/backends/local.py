@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from expgrid.backends.base import Backend, Demand
+from expgrid.backends.base import Backend, Demand, Unreachable
+from expgrid.backends.commands import call, one_line
 from expgrid.errors import UserError
 from expgrid.gpus.choice import Request, suitable
 from expgrid.gpus.probe import Gpu, ProbeError, probe
+from expgrid.runner.docker_exec import exec_line
 from expgrid.units import format_memory
 
 if TYPE_CHECKING:
@@ -26,6 +28,8 @@ class LocalBackend(Backend):
         distinct = {(d.task.stage, _request(d)): d for d in reversed(demands) if d.resources.gpus}
         for demand in distinct.values():
             self._require_gpus(project, demand)
+        for stage in dict.fromkeys(demand.task.stage.name for demand in demands):
+            _require_container(project, stage)
         largest = max(demands, key=lambda demand: demand.resources.mem or 0, default=None)
         if largest and (mem := largest.resources.mem or 0) > _physical_memory():
             has = format_memory(_physical_memory())
@@ -36,6 +40,9 @@ class LocalBackend(Backend):
         return project.site.settings(stage).local.model_dump() | {
             "gpus": self._allowed(project, stage)
         }
+
+    def python(self, project: Project, stage: str) -> str:
+        return "python3" if project.site.settings(stage).local.exec else self.default_python
 
     def capacity(self, project: Project) -> dict[str, int]:
         limits = {"mem_mb": _physical_memory()}
@@ -83,6 +90,29 @@ class LocalBackend(Backend):
         problem = f"{demand.task} asks for {request}, but {have}"
         remedy = "ask for less, use another --profile, or add --config cpu=true"
         raise UserError(f"{project.where_requested(demand.task, 'gpus')}: {problem}; {remedy}")
+
+
+def _require_container(project: Project, stage: str) -> None:
+    local, root = project.site.settings(stage).local, str(project.root)
+    if not local.exec:
+        return
+    where = project.site.where(stage, "local", "exec")
+    # The inode tells the folder itself from a copy that the image has at the same path.
+    folders = [root, *filter(os.path.isdir, [project.store.results])]
+    try:
+        answer = call(
+            [*exec_line(local.exec, local.user, "/"), 'ls -diL "$@"; true', "sh", *folders]
+        )
+    except Unreachable as error:
+        raise UserError(f"{where}: {error}; mend Docker, or remove this setting") from None
+    if answer.returncode:
+        said = one_line(answer.stderr + answer.stdout)
+        raise UserError(f"{where}: {said}; start that container, or name one from `docker ps`")
+    seen = {line.split()[0] for line in answer.stdout.splitlines() if line.strip()}
+    for folder in folders:
+        if str(os.stat(folder).st_ino) not in seen:
+            problem = f"the container {local.exec} does not see {folder}"
+            raise UserError(f"{where}: {problem}; start it with that folder mounted at that path")
 
 
 def _request(demand: Demand) -> Request:

@@ -33,6 +33,8 @@ class Claim(NamedTuple):
     gpu_mem: int | None
     owns: Callable[[int], bool]
     """Whether a process id is one of that task's."""
+    until: float | None = None
+    """When its time limit ends."""
 
 
 def suitable(gpus: Sequence[Gpu], request: Request) -> list[Gpu]:

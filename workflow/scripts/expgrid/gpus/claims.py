@@ -1,6 +1,6 @@
 """Claims on this host's GPUs, shared by every project and user on it.
 
-A claim is a file that is locked for as long as its runner or its command lives, so a crash
+A claim is a file that counts while it is locked or the leader that it names lives, so a crash
 cannot leave one behind. They are kept on the local disk, where `flock` works.
 """
 
@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import IO
 
 from expgrid.gpus.choice import Claim
 from expgrid.store import files, processes
@@ -43,12 +44,12 @@ def live_claims() -> dict[str, list[Claim]]:
     claims = defaultdict(list)
     for name in files.entries(folder := claims_folder()):
         path = os.path.join(folder, name)
-        with suppress(OSError, ValueError, KeyError, TypeError), open(path) as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                content, *leader = map(json.loads, file)
-                claim = Claim(content["label"], content["gpu_mem"], partial(_owns, leader))
+        with suppress(OSError, ValueError, LookupError, TypeError), open(path) as file:
+            rows = [json.loads(line) for line in file]
+            # A leader inside a container cannot hold the lock.
+            if _is_locked(file) or any(map(processes.is_alive, rows[1:])):
+                content, owns = rows[0], partial(_owns, rows[1:])
+                claim = Claim(content["label"], content["gpu_mem"], owns, content.get("until"))
                 for uuid in content["uuids"]:
                     claims[uuid].append(claim)
             else:
@@ -57,13 +58,15 @@ def live_claims() -> dict[str, list[Claim]]:
 
 
 class HeldClaim:
-    def __init__(self, uuids: list[str], label: str, gpu_mem: int | None) -> None:
+    def __init__(
+        self, uuids: list[str], label: str, gpu_mem: int | None, until: float | None = None
+    ) -> None:
         """Call it while `deciding`."""
         self._path = os.path.join(claims_folder(), os.urandom(8).hex())
         self.descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
         os.fchmod(self.descriptor, 0o644)
         fcntl.flock(self.descriptor, fcntl.LOCK_EX)
-        self._append({"uuids": uuids, "label": label, "gpu_mem": gpu_mem})
+        self._append({"uuids": uuids, "label": label, "gpu_mem": gpu_mem, "until": until})
 
     def name_leader(self, leader: processes.Identity) -> None:
         with deciding():
@@ -75,6 +78,14 @@ class HeldClaim:
 
     def _append(self, content: object) -> None:
         os.write(self.descriptor, json.dumps(content).encode() + b"\n")
+
+
+def _is_locked(file: IO[str]) -> bool:
+    try:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    return False
 
 
 def _owns(leaders: list[processes.Identity], pid: int) -> bool:

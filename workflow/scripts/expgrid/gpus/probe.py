@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import pwd
+import re
 import subprocess
+from contextlib import suppress
 from typing import NamedTuple
 
 _FORMAT = "--format=csv,noheader,nounits"
@@ -24,6 +28,11 @@ class GpuProcess(NamedTuple):
     pid: int | None
     mem: int | None
     name: str
+    user: str = ""
+
+    def described(self, user: str, title: str) -> GpuProcess:
+        """With what /proc says of it. A process can retitle itself, as RTPT does."""
+        return self._replace(user=user, name=title if title.startswith("@") else self.name)
 
 
 class Gpu(NamedTuple):
@@ -46,7 +55,16 @@ class Gpu(NamedTuple):
 
 
 def probe() -> list[Gpu]:
-    return parse(_run(GPU_QUERY), _run(PROCESS_QUERY))
+    gpus = parse(_run(GPU_QUERY), _run(PROCESS_QUERY))
+    return [gpu._replace(processes=[_described(p) for p in gpu.processes]) for gpu in gpus]
+
+
+def container_of(pid: int) -> str | None:
+    """The id of the Docker container that a process of this machine runs in."""
+    with suppress(OSError), open(f"/proc/{pid}/cgroup") as file:
+        if ids := re.findall(r"[0-9a-f]{64}", file.read()):
+            return str(ids[-1])
+    return None
 
 
 def parse(gpu_rows: str, process_rows: str) -> list[Gpu]:
@@ -61,6 +79,17 @@ def parse(gpu_rows: str, process_rows: str) -> list[Gpu]:
             if gpu:
                 gpu.processes.append(GpuProcess(_number(pid), _number(mem), name))
     return list(gpus.values())
+
+
+def _described(process: GpuProcess) -> GpuProcess:
+    try:
+        with open(f"/proc/{process.pid}/cmdline", errors="replace") as file:
+            owner, title = os.fstat(file.fileno()).st_uid, file.read().partition("\0")[0]
+    except OSError:
+        return process
+    with suppress(KeyError):
+        return process.described(pwd.getpwuid(owner).pw_name, title.strip())
+    return process.described(str(owner), title.strip())
 
 
 def _rows(text: str, width: int) -> list[list[str]]:

@@ -3,29 +3,17 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import signal
 import subprocess
 from contextlib import suppress
 
+from expgrid.gpus.probe import container_of
 from expgrid.runner.signals import STOP_SIGNALS
 from expgrid.store import processes
 from expgrid.store.execution import Execution
 from expgrid.store.formats import TaskFile
-
-# The leader waits for the runner's word, so no command runs unrecorded. It writes down an exit
-# status that came before any warning, so the result counts even if the runner has been killed.
-_LEADER = f"""
-trap 'warned=1' {" ".join(STOP_SIGNALS)}
-warned=
-read -r EXPGRID_FAMILY || exit 1
-export EXPGRID_FAMILY
-bash -c "$1" </dev/null
-status=$?
-[ -z "$warned" ] || exit 143
-echo "$status" >"$2"
-exit "$status"
-"""
 
 # With this trap the shell lets the current line save, and then runs no further line.
 STRICT_SHELL = f"""set -e
@@ -33,6 +21,60 @@ STRICT_SHELL = f"""set -e
 shopt -s inherit_errexit 2>/dev/null || true
 trap 'exit 143' {" ".join(STOP_SIGNALS)}
 """
+
+
+# In a container: bash if the image has it. The script comes in a variable, as it may hold secrets.
+CHOOSE_SHELL = 'export EXPGRID_SHELL="$(command -v bash || echo sh)"'
+RUN_START = 'eval "unset EXPGRID_START; $EXPGRID_START"'
+_NO_PIPEFAIL = "[expgrid] this image has no bash, and its sh overlooks failures inside a pipe"
+
+
+class NotStarted(Exception):
+    """The command has certainly not run. The text is for the user."""
+
+    def __init__(self, message: str, *, is_final: bool = True) -> None:
+        """Unless it is final, the node has other places to try."""
+        super().__init__(message)
+        self.is_final = is_final
+
+
+def leader_script(shell: str) -> str:
+    """The leader waits for the runner's word, so no command runs unrecorded.
+
+    It writes down an exit status that came before any warning, so the result counts even if the
+    runner has been killed.
+    """
+    return f"""
+trap 'warned=1' {" ".join(STOP_SIGNALS)}
+warned=
+read -r EXPGRID_FAMILY || exit 1
+export EXPGRID_FAMILY
+{shell} -c "$1" </dev/null
+status=$?
+[ -z "$warned" ] || exit 143
+echo "$status" >"$2"
+exit "$status"
+"""
+
+
+def start_script(execution: Execution, task: TaskFile, shell: str) -> str:
+    """The site's setup, and then the command inside the site's wrapper."""
+    script, wrapper = shlex.quote(execution.file("command.sh")), task["wrapper"].strip()
+    last_line = f"{wrapper} {shell} {script}" if wrapper else f". {script}"
+    return f"{STRICT_SHELL}{task['setup']}\n{last_line}"
+
+
+def portable_start(execution: Execution, task: TaskFile, variables: dict[str, str]) -> str:
+    """The value of EXPGRID_START for a container, which inherits no environment from us."""
+    exports = (f"export {name}={shlex.quote(value)}" for name, value in variables.items())
+    return "\n".join(
+        [
+            'export PYTHONUNBUFFERED="${PYTHONUNBUFFERED-1}"',
+            *exports,
+            f"(set -o pipefail) 2>/dev/null || echo {shlex.quote(_NO_PIPEFAIL)} >&2",
+            start_script(execution, task, '"$EXPGRID_SHELL"'),
+        ]
+    )
 
 
 class Command:
@@ -48,15 +90,13 @@ class Command:
         cls, execution: Execution, task: TaskFile, env: dict[str, str], keep: tuple[int, ...]
     ) -> Command:
         """Nothing runs until `proceed`. `keep` are descriptors for the command to hold open."""
-        script = shlex.quote(execution.file("command.sh"))
-        last_line = f"{task['wrapper'].strip()} bash {script}" if task["wrapper"] else f". {script}"
-        start = f"{STRICT_SHELL}{task['setup']}\n{last_line}"
+        leader, start = leader_script("bash"), start_script(execution, task, "bash")
         with (
             open(execution.file("stdout.log"), "ab") as stdout,
             open(execution.file("stderr.log"), "ab") as stderr,
         ):
             child = subprocess.Popen(
-                ["bash", "-c", _LEADER, task["label"], start, execution.file("exit")],
+                ["bash", "-c", leader, task["label"], start, execution.file("exit")],
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,
@@ -92,5 +132,25 @@ class Command:
         for pid in sorted(family, key=lambda pid: (pid != self.leader["pid"], family[pid].born)):
             # Without its tee, a trainer would die at its next print, before it has saved.
             if name == "KILL" or family[pid].name != "tee":
-                with suppress(ProcessLookupError, PermissionError):
-                    os.kill(pid, signal.Signals[f"SIG{name}"])
+                _signal(pid, name)
+
+
+def _signal(pid: int, name: str) -> None:
+    try:
+        os.kill(pid, signal.Signals[f"SIG{name}"])
+    except ProcessLookupError:
+        pass
+    except PermissionError:
+        if container := container_of(pid):  # it runs as the container's own user
+            with suppress(OSError, subprocess.TimeoutExpired):
+                _signal_inside(container, pid, name)
+
+
+def _signal_inside(container: str, pid: int, name: str) -> None:
+    with open(f"/proc/{pid}/status") as file:
+        status = file.read()
+    inner = re.search(r"^NSpid:.*\s(\d+)$", status, re.MULTILINE)
+    owner = re.search(r"^Uid:\s(\d+)", status, re.MULTILINE)
+    if inner and owner:
+        line = ["docker", "exec", "--user", owner[1], container, "sh", "-c"]
+        subprocess.run([*line, f"kill -s {name} {inner[1]}"], capture_output=True, timeout=60)

@@ -10,16 +10,18 @@ from contextlib import suppress
 
 from expgrid.errors import UserError, abridge
 from expgrid.runner import diagnosis, provenance
-from expgrid.runner.command import Command
+from expgrid.runner.command import Command, NotStarted
+from expgrid.runner.detached import DetachedCommand
 from expgrid.runner.nodes import Node, node_for
 from expgrid.runner.signals import Signals
-from expgrid.store import files, processes, verdict
+from expgrid.store import files, verdict
 from expgrid.store.execution import LOGS, Execution
 from expgrid.store.formats import Attempt, Outcome, Record
 from expgrid.store.lease import BEAT_SECONDS, Holder
 
 _TICK_SECONDS = 0.5
 _LEFTOVER_SECONDS = 2
+_REMIND_SECONDS = 600
 _STOPPED = {"cancelled": "cancelled by the user", "preempted": "interrupted by a signal"}
 
 
@@ -35,6 +37,7 @@ class Supervisor:
         self._signals = Signals()
         self._next_beat = time.monotonic() + BEAT_SECONDS
         self._command: Command | None = None
+        self._next_reminder = 0.0
         self._record: Record
 
     def run(self) -> int:
@@ -97,47 +100,52 @@ class Supervisor:
         return self._node.hand_back(record, was_preempted=self._signals.is_stopping)
 
     def _attempt(self) -> None:
-        gpus = None if self._stop_request() else self._node.reserve(self._wait_for_gpus)
         try:
+            gpus = None if self._stop_request() else self._node.reserve(self._wait_because)
             if gpus is None:
                 self._conclude(self._stop_request() or "preempted")
             elif changed := provenance.changed_inputs(self._execution, self._task):
                 self._conclude("changed", f"{abridge(changed)} changed while it was queued")
             else:
                 self._watch(self._start(gpus))
+        except NotStarted as refusal:
+            if refusal.is_final:
+                self._conclude("submit", str(refusal))
         finally:
             self._node.release()
 
-    def _wait_for_gpus(self, why: str, seconds: float) -> bool:
+    def _wait_because(self, why: str, seconds: float) -> bool:
         if why != self._record["detail"]:
             self._record["detail"] = why
             self._execution.save(self._record)
-            self._say(why)
+            if time.monotonic() >= self._next_reminder:  # a forecast changes by the minute
+                self._next_reminder = time.monotonic() + _REMIND_SECONDS
+                self._say(why)
         self._sleep(seconds)
         return self._stop_request() is None
 
-    def _start(self, gpus: list[str]) -> Command:
+    def _start(self, gpus: list[str]) -> Command | DetachedCommand:
         execution, task, record = self._execution, self._task, self._record
         os.makedirs(execution.out, exist_ok=True)
         files.remove(execution.file("exit"))
         scripts = provenance.script_digests(task)
-        record["attempts"] += 1
-        if record["attempts"] > 1:
-            execution.note(f"attempt {record['attempts']} starts on {processes.hostname()}")
-        env = {
-            **os.environ,
+        number, host = record["attempts"] + 1, self._node.host()
+        if number > 1:
+            execution.note(f"attempt {number} starts on {host}")
+        variables = {
             **task["env"],
             **self._node.environment(gpus),
             "PWD": task["project"],
-            "EXPGRID_HOST": processes.hostname(),
+            "EXPGRID_HOST": host,
             "EXPGRID_GPU_IDS": ",".join(gpus),
-            "EXPGRID_ATTEMPT": str(record["attempts"]),
+            "EXPGRID_ATTEMPT": str(number),
             "EXPGRID_MEM_MB": str(record["mem"] or ""),
         }
-        env.setdefault("PYTHONUNBUFFERED", "1")  # or a killed trainer's last lines are lost
-        self._command = command = Command.spawn(execution, task, env, self._node.descriptors())
+        command = self._node.spawn(variables, self._time_limit())
+        if isinstance(command, Command):
+            self._command = command
         attempt: Attempt = {
-            "host": processes.hostname(),
+            "host": host,
             "gpus": gpus,
             "mem": record["mem"],
             "job": self._token,
@@ -152,15 +160,26 @@ class Supervisor:
             "process": command.leader,
         }
         record["history"].append(attempt)
+        record["attempts"] = number
         record["state"], record["detail"], record["handed_back"] = "running", "", None
         execution.save(record)
-        self._node.started(command.leader)
-        command.proceed()
+        if command.leader:
+            self._node.started(command.leader)
+        try:
+            command.proceed()
+        except NotStarted:
+            record["history"].pop()
+            record["state"], record["attempts"] = "queued", number - 1
+            execution.save(record)
+            raise
         return command
 
     def _recover(self, predecessor: Holder) -> None:
         """The last runner died during an attempt, whose command may have lived on or ended."""
         attempt = self._record["history"][-1]
+        if detached := self._node.adopt(attempt):
+            self._watch(detached)
+            return self._node.release()
         if attempt["process"] and (command := Command(attempt["process"])).has_survivors():
             if self._token is None:
                 self._command = command
@@ -174,7 +193,33 @@ class Supervisor:
         detail = "its runner and command were killed" if outcome == "lost" else ""
         return self._conclude(outcome, detail, ended=predecessor.beat)
 
-    def _watch(self, command: Command) -> None:
+    def _watch(self, command: Command | DetachedCommand) -> None:
+        if isinstance(command, Command):
+            self._watch_here(command)
+        else:
+            self._watch_detached(command)
+
+    def _watch_detached(self, command: DetachedCommand) -> None:
+        attempt = self._record["history"][-1]
+        while not command.has_ended():
+            if self._signals.is_stopping:
+                raise UserError(f"{self._task['label']}: goes on; the next launch adopts it")
+            if attempt["outcome"] is None and (reason := self._stop_request()):
+                attempt["outcome"] = reason
+                with suppress(OSError):
+                    self._execution.save(self._record)
+            if attempt["outcome"] is not None:
+                command.stop(at_once=self._execution.has("cancel-now"))
+            self._sleep(_TICK_SECONDS)
+        ending = command.collect(self._wait_because)
+        ended = None if ending.seconds is None else attempt["started"] + ending.seconds
+        if ending.code is not None:
+            self._conclude_exit(ending.code, ended=ended, kernel_killed=ending.kernel_killed)
+        else:
+            outcome = ending.outcome or attempt["outcome"] or "cancelled"
+            self._conclude(outcome, ending.detail, ended)
+
+    def _watch_here(self, command: Command) -> None:
         attempt, grace = self._record["history"][-1], self._task["grace"]
         kills_before = diagnosis.oom_kills()
         deadline = time.monotonic() + self._time_limit() - (time.time() - attempt["started"])

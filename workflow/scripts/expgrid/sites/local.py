@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from expgrid.yamlfile.fields import Many, Memory, Section, Whole
+from expgrid.yamlfile.fields import Many, Memory, Section, Text, Whole
 
 
 def _all_means_unset(value: Any) -> Any:
@@ -31,3 +31,8 @@ class LocalSettings(GpuPolicy):
     gpus: GpuList = None
     """The GPUs that tasks may take, by nvidia-smi's index. If unset, those in
     CUDA_VISIBLE_DEVICES, else all."""
+    exec: Text | None = None
+    """A running container of this machine to run tasks in. It must have the project mounted at
+    the same path."""
+    user: Text | None = None
+    """docker exec --user. If unset, your own user and group ids."""

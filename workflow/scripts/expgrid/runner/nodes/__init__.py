@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable
 from importlib import import_module
 
+from expgrid.runner.command import Command
+from expgrid.runner.detached import DetachedCommand
+from expgrid.runner.detached import Wait as Wait
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Outcome, Record, TaskFile
-from expgrid.store.processes import Identity
-
-Wait = Callable[[str, float], bool]
-"""Report why we wait and sleep for at most so many seconds. False if we should give up."""
+from expgrid.store.formats import Attempt, Outcome, Record, TaskFile
+from expgrid.store.processes import Identity, hostname
 
 
 class Node:
@@ -22,13 +21,30 @@ class Node:
         self.execution, self.task = execution, task
 
     def reserve(self, wait: Wait) -> list[str] | None:
-        """The GPUs for the next attempt, or None if `wait` said to give up."""
+        """The GPUs for the next attempt, or None if `wait` said to give up.
+
+        Raises NotStarted if there will never be any.
+        """
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.task["gpus"] else ""
         return [device for device in visible.split(",") if device]
 
     def environment(self, gpus: list[str]) -> dict[str, str]:
         # With no list from the scheduler, its own isolation decides what a GPU task sees.
         return {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus or not self.task["gpus"] else {}
+
+    def host(self) -> str:
+        """Where the reserved GPUs are."""
+        return hostname()
+
+    def spawn(self, variables: dict[str, str], seconds: float) -> Command | DetachedCommand:
+        """An attempt with this time limit, which waits for `proceed`. May raise NotStarted."""
+        env = {"PYTHONUNBUFFERED": "1"}  # or a killed trainer's last lines are lost
+        env |= os.environ | variables
+        return Command.spawn(self.execution, self.task, env, self.descriptors())
+
+    def adopt(self, attempt: Attempt) -> DetachedCommand | None:
+        """The attempt of a runner that died, if this node's attempts are detached."""
+        return None
 
     def descriptors(self) -> tuple[int, ...]:
         """Open files that the command should hold for as long as it lives."""

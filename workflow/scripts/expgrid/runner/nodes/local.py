@@ -6,7 +6,11 @@ import time
 
 from expgrid.gpus import claims
 from expgrid.gpus.choice import Policy, Request, choose
+from expgrid.gpus.forecast import outlook, seconds_to_wait
 from expgrid.gpus.probe import ProbeError, probe
+from expgrid.runner.command import Command
+from expgrid.runner.detached import DetachedCommand
+from expgrid.runner.docker_exec import ExecCommand
 from expgrid.runner.nodes import Node, Wait
 from expgrid.store.formats import Record
 from expgrid.store.processes import Identity
@@ -16,6 +20,7 @@ _LONGEST_PAUSE_SECONDS = 3.0
 
 class LocalNode(Node):
     _claim: claims.HeldClaim | None = None
+    _uuids = ""
 
     def reserve(self, wait: Wait) -> list[str] | None:
         if not self.task["gpus"]:
@@ -38,16 +43,24 @@ class LocalNode(Node):
             return str(error)
         policy = Policy(settings["free"], settings["free_below"])
         with claims.deciding():
-            chosen = choose(allowed, claims.live_claims(), request, policy)
+            chosen = choose(allowed, held := claims.live_claims(), request, policy)
             if isinstance(chosen, str):
-                return chosen
-            uuids = [gpu.uuid for gpu in chosen]
-            self._claim = claims.HeldClaim(uuids, self.task["label"], request.gpu_mem)
+                return chosen + outlook([seconds_to_wait(allowed, held, request, policy)])
+            self._uuids = ",".join(uuids := [gpu.uuid for gpu in chosen])
+            until = self.task["time"] and time.time() + self.task["time"]
+            self._claim = claims.HeldClaim(uuids, self.task["label"], request.gpu_mem, until)
         return [str(gpu.number) for gpu in chosen]
 
     def environment(self, gpus: list[str]) -> dict[str, str]:
         # By default CUDA puts the fastest card first, and its numbers differ from nvidia-smi's.
         return super().environment(gpus) | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+
+    def spawn(self, variables: dict[str, str], seconds: float) -> Command | DetachedCommand:
+        if not self.task["settings"].get("exec"):
+            return super().spawn(variables, seconds)
+        # A container that was given only some of the GPUs numbers them differently.
+        variables = variables | {"CUDA_VISIBLE_DEVICES": self._uuids}
+        return ExecCommand.enter(self.execution, self.task, variables, self.descriptors())
 
     def descriptors(self) -> tuple[int, ...]:
         return (self._claim.descriptor,) if self._claim else ()

@@ -1,0 +1,207 @@
+"""A pool of servers with no scheduler. A job is a detached runner on this machine.
+
+The runner waits its turn, starts containers and records their results. A runner that has died is
+no ending, since its container goes on: a launch or a cancel starts another, which adopts it.
+"""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from expgrid import runner
+from expgrid.backends.base import (
+    Demand,
+    JobStatus,
+    Order,
+    Scheduler,
+    Submitted,
+    TryLater,
+    Unreachable,
+)
+from expgrid.backends.pool.inspection import Inspection
+from expgrid.backends.pool.site import resolve
+from expgrid.backends.settle import settle
+from expgrid.errors import describe
+from expgrid.pool import board
+from expgrid.pool.line import Ticket
+from expgrid.pool.placement import Need
+from expgrid.pool.settings import Settings, settings_of
+from expgrid.pool.ssh import Host
+from expgrid.pool.survey import Survey
+from expgrid.store import files
+from expgrid.store.execution import RUNNER_LOG, Execution
+from expgrid.store.formats import Record, Submission
+
+if TYPE_CHECKING:
+    from expgrid.project import Project
+
+_MOST_RUNNERS = 5  # in a row that die at once
+_START_UP_SECONDS = 30
+_REMIND_SECONDS = 600
+
+
+class PoolBackend(Scheduler):
+    name = "pool"
+    default_python = "python3"
+
+    def __init__(self) -> None:
+        self._runners: dict[str, subprocess.Popen[bytes]] = {}
+        self._restarts: Counter[str] = Counter()
+        self._gpu_hosts: dict[Host, bool] = {}
+        """The hosts of this launch, and whether it may use their GPUs."""
+        self._faults: dict[str, str] = {}
+        self._notices: list[str] = []
+        self._last_reminder = (-float(_REMIND_SECONDS), False)
+
+    def admit(self, project: Project, demands: Sequence[Demand]) -> list[str]:
+        names = dict.fromkeys(demand.task.stage.name for demand in demands)
+        stages = {stage: resolve(project.site, stage, str(project.root)) for stage in names}
+        inspection = Inspection(project, stages)
+        warnings = inspection.check(demands)
+        with_gpus = {demand.task.stage.name for demand in demands if demand.resources.gpus}
+        for stage, settings in stages.items():
+            for name, host in settings["hosts"].items():
+                uses_gpus = stage in with_gpus and settings["gpus"][name] != []
+                self._gpu_hosts[host] = self._gpu_hosts.get(host, False) or uses_gpus
+        return [*self._changes(inspection.surveys), *warnings]
+
+    def settings(self, project: Project, stage: str) -> dict[str, Any]:
+        return dict(resolve(project.site, stage, str(project.root)))
+
+    def submit(self, order: Order) -> str:
+        submission = order.execution.submission()
+        assert submission
+        results, need = order.execution.results, Need.of(order.task)
+        ticket = Ticket(results, submission["time"], order.token, need)
+        try:
+            ticket.keep()
+            self._start_runner(order.execution, order.token)
+        except OSError as error:
+            ticket.give_up()
+            raise TryLater(f"cannot start a runner: {describe(error)}") from None
+        return order.token[:8]
+
+    def query(self, submitted: Sequence[Submitted]) -> dict[str, JobStatus]:
+        self._runners = {key: p for key, p in self._runners.items() if p.poll() is None}
+        records = {execution.key: execution.record() for execution, _ in submitted}
+        places: dict[str, tuple[Host, Settings]] = {}
+        for execution, _ in submitted:
+            if (record := records[execution.key]) and record["state"] == "running":
+                settings = settings_of(execution.task())
+                if host := settings["hosts"].get(record["history"][-1]["host"]):
+                    places[execution.key] = host, settings
+        max_age = min((settings["poll"] for _, settings in places.values()), default=0)
+        surveys = board.gather({host for host, _ in places.values()}, max_age)
+        return {
+            e.key: self._status(e, s, records[e.key], surveys[place[0]] if place else None)
+            for e, s in submitted
+            for place in [places.get(e.key)]
+        }
+
+    def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
+        """Runners do the stopping, so that checkpoints are fetched and verdicts written."""
+        orphans = [e for e, status in jobs if status.host and not e.lease().holder().is_beating()]
+        for execution in orphans:
+            if submission := execution.submission():
+                self._start_runner(execution, submission["token"])
+        for execution in orphans:
+            while self._is_starting(execution) and not execution.lease().holder().is_beating():
+                time.sleep(0.05)
+        if silent := sorted({status.host for _, status in jobs if status.state == "unknown"}):
+            raise Unreachable(
+                f"no answer from {', '.join(silent)}, so containers there may run on until their "
+                "time limit or the next launch that reaches them"
+            )
+
+    def attend(self, statuses: Sequence[tuple[Execution, JobStatus]]) -> None:
+        for execution, status in statuses:
+            if self._has_runner(execution):
+                self._restarts[execution.key] = 0
+            elif submission := execution.submission():
+                self._restart_runner(execution, submission, status)
+        recent = {host: found for host in self._gpu_hosts if (found := board.latest(host))}
+        self._notices += [f"warning: {change}" for change in self._changes(recent)]
+        self._remind([execution for execution, status in statuses if status.state == "queued"])
+
+    def notices(self) -> list[str]:
+        notices, self._notices = self._notices, []
+        return notices
+
+    def _status(
+        self,
+        execution: Execution,
+        submission: Submission,
+        record: Record | None,
+        survey: Survey | None,
+    ) -> JobStatus:
+        job_id = submission["token"][:8]
+        if record is None or record["state"] in ("done", "failed"):
+            return JobStatus("ended", job_id)
+        host = record["history"][-1]["host"] if record["state"] == "running" else ""
+        if survey and survey.silence:
+            # The first words for a fault, since ssh's change as it goes on.
+            fault = self._faults.get(host, survey.silence)
+            return JobStatus("unknown", job_id, host, f"{host}: {fault}")
+        is_new = time.time() - submission["time"] < _START_UP_SECONDS and not record["detail"]
+        is_attended = self._has_runner(execution) or (is_new and not host)
+        detail = "" if is_attended else "its runner has gone; the next launch takes it over"
+        return JobStatus("running" if host else "queued", job_id, host, detail)
+
+    def _changes(self, surveys: Mapping[Host, Survey]) -> list[str]:
+        """One warning each time that a host falls out."""
+        warnings = []
+        for host, survey in surveys.items():
+            if not (fault := survey.fault(needs_gpus=self._gpu_hosts[host])):
+                if self._faults.pop(host.name, None):
+                    self._notices.append(f"{host.name} is back")
+            elif host.name not in self._faults:
+                self._faults[host.name] = fault
+                warnings.append(f"skipping {host.name} for now: {fault}")
+        return warnings
+
+    def _remind(self, queued: Sequence[Execution]) -> None:
+        """Say what the first in line waits for: now and then, and as soon as it has a forecast."""
+        for execution in queued:
+            detail = record["detail"] if (record := execution.record()) else ""
+            if record and detail.startswith("waiting for") and detail.endswith(")"):
+                last, had_forecast = self._last_reminder
+                has_forecast = "should be free" in detail
+                if time.monotonic() - last > _REMIND_SECONDS or has_forecast > had_forecast:
+                    self._last_reminder = time.monotonic(), has_forecast
+                    self._notices.append(f"{record['stage']}/{record['name']}: {detail}")
+                return
+
+    def _has_runner(self, execution: Execution) -> bool:
+        return self._is_starting(execution) or execution.lease().holder().presence() == "alive"
+
+    def _is_starting(self, execution: Execution) -> bool:
+        return execution.key in self._runners and self._runners[execution.key].poll() is None
+
+    def _restart_runner(self, execution: Execution, submission: Submission, job: JobStatus) -> None:
+        self._restarts[execution.key] += 1
+        if self._restarts[execution.key] == _MOST_RUNNERS:
+            said = "".join(files.tail(execution.file(RUNNER_LOG), 1))
+            self._notices.append(f"warning: {execution.task()['label']}: its runner fails: {said}")
+        if self._restarts[execution.key] >= _MOST_RUNNERS and job.state == "queued":
+            settle(execution, JobStatus("ended", job.id, detail="its runner keeps failing"))
+        elif (record := execution.record()) and record["state"] in ("queued", "running"):
+            self._start_runner(execution, submission["token"])
+
+    def _start_runner(self, execution: Execution, token: str) -> None:
+        with open(execution.file(RUNNER_LOG), "ab") as log:
+            self._runners[execution.key] = subprocess.Popen(
+                [*runner.COMMAND, execution.path, token],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=os.sep,
+                start_new_session=True,
+            )
+
+
+BACKEND = PoolBackend

@@ -1,0 +1,190 @@
+"""Without a shared file system: rsync takes a task's files to its host, and brings results back.
+
+The host keeps them in a mirror of this machine's paths, and the container sees them at the paths
+that they have here, so one command serves both cases.
+"""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+
+from expgrid.pool.settings import Settings
+from expgrid.pool.ssh import Host, quote_path
+from expgrid.store import files
+from expgrid.store.execution import Execution
+from expgrid.store.formats import Attempt, TaskFile
+
+_NEVER_SENT = (".git", ".snakemake", "__pycache__", ".ipynb_checkpoints")
+_VANISHED = 24  # rsync's status for files that were deleted as it worked
+# Nanoseconds count: a checkpoint may be rewritten within a second, at the same size.
+_RSYNC = ("rsync", "-rlpt", "--modify-window=-1", "--timeout=600")
+
+Pause = Callable[[], bool]
+"""Sleep a moment. False if we should give up."""
+
+
+class CopyFailed(Exception):
+    pass
+
+
+class Mirror:
+    def __init__(self, host: Host, settings: Settings, execution: Execution) -> None:
+        assert settings["mirror"]
+        self._host, self._settings, self._execution = host, settings, execution
+        self._root = settings["mirror"]
+
+    def send(self, task: TaskFile, pause: Pause) -> None:
+        self._send_sources(task, pause)
+        execution = self._execution
+        options = ["--delete"]
+        if glob.glob(".*.stop", root_dir=execution.path):  # a container was given up unfetched
+            options += ["--backup", f"--backup-dir={execution.path[1:]}/unfetched"]
+        os.makedirs(execution.out, exist_ok=True)
+        folders = [execution.out, *(upstream.out for upstream in _upstream(execution))]
+        paths = [execution.file("command.sh"), *filter(os.path.isdir, folders)]
+        self._push(paths, options, pause)
+
+    def fetch(self, attempt: Attempt, pause: Pause, *, is_whole: bool) -> None:
+        """If the host's copy `is_whole`, what the command deleted there is deleted here."""
+        execution, prefix = self._execution, f".{attempt['job_id']}."
+        filters = ["--include=/out/***", f"--include=/{prefix}std*.log", "--exclude=*"]
+        options = [*filters, "--delay-updates", *(["--delete-delay"] if is_whole else [])]
+        ends = [f"{self._host.name}:./", f"{execution.path}/"]
+        mode = os.stat(execution.path).st_mode
+        try:
+            self._rsync(execution.path, [*options, *ends], pause)
+        finally:
+            os.chmod(execution.path, mode)
+        for log, offset in attempt["log_offsets"].items():
+            with (
+                suppress(FileNotFoundError),
+                open(execution.file(prefix + log), "rb") as part,
+                open(execution.file(log), "ab") as whole,
+            ):
+                whole.truncate(min(offset, whole.tell()))  # an earlier runner may have begun
+                shutil.copyfileobj(part, whole)
+            files.remove(execution.file(prefix + log))
+
+    def _send_sources(self, task: TaskFile, pause: Pause) -> None:
+        """Only what we sent before is ever deleted, not what commands have left in the project."""
+        ledger = f"{self._execution.results}/.expgrid/sent/{self._host.key}.json"
+        sent = set(files.read_json(ledger) or ())
+        sources = set(source_files(task, self._settings, self._execution.results))
+        os.makedirs(os.path.dirname(ledger), exist_ok=True)
+        if not sources <= sent:
+            files.write_json(ledger, sorted(sent | sources))
+        deleted = {path for path in sent if not os.path.exists(path)}
+        self._push(sorted(sources | deleted), ["--copy-links", "--delete-missing-args"], pause)
+        if deleted:
+            files.write_json(ledger, sorted((sent | sources) - deleted))
+
+    def _push(self, paths: Sequence[str], options: list[str], pause: Pause) -> None:
+        listing = ["--from0", "--files-from=-", "--force", "--partial-dir=.rsync-partial"]
+        ends = ["/", f"{self._host.name}:./"]
+        self._rsync("", [*listing, *options, *ends], pause, "\0".join(paths))
+
+    def _rsync(self, folder: str, words: list[str], pause: Pause, listing: str = "") -> None:
+        root, there = quote_path(self._root), quote_path(self._root + folder)
+        remote = (
+            f'(umask 077; mkdir -p {root}) && mkdir -p {there} && cd {there} && exec rsync "$@"'
+        )
+        shell = shlex.join(self._host.ssh("copies"))
+        with (
+            open(os.memfd_create("listing"), "w+b", buffering=0) as source,
+            open(os.memfd_create("rsync"), "w+", errors="replace") as said,
+        ):
+            source.write(os.fsencode(listing))
+            source.seek(0)
+            rsync = subprocess.Popen(
+                [*_RSYNC, f"--rsh={shell}", f"--rsync-path=sh -c {shlex.quote(remote)} sh", *words],
+                stdin=source,
+                stdout=said,
+                stderr=said,
+            )
+            try:
+                while rsync.poll() is None:
+                    if not pause():
+                        raise CopyFailed("interrupted")
+            finally:
+                rsync.terminate()
+                rsync.wait()
+            if rsync.returncode not in (0, _VANISHED):
+                said.seek(0)
+                raise CopyFailed(said.readline().strip() or f"rsync ended with {rsync.returncode}")
+
+
+def source_files(task: TaskFile, settings: Settings, results: str) -> Iterator[str]:
+    """The project less what is excluded, and every input, excluded or not."""
+    project = task["project"]
+
+    def is_never_sent(path: str) -> bool:
+        is_mounted = any(_is_within(path, mount["target"]) for mount in settings["mounts"])
+        return is_mounted or path == results or os.path.basename(path) in _NEVER_SENT
+
+    def is_excluded(path: str) -> bool:
+        names = (os.path.basename(path), os.path.relpath(path, project))
+        return (
+            is_never_sent(path)
+            or any(fnmatchcase(n, p.rstrip("/")) for n in names for p in settings["exclude"])
+            or any(os.path.exists(f"{path}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
+        )
+
+    for name in os.listdir(project):
+        yield from _walk(f"{project}/{name}", is_excluded, frozenset([os.path.realpath(project)]))
+    for typed in task["inputs"]:
+        pattern = os.path.expanduser(typed)
+        is_literal = os.path.exists(os.path.join(project, pattern))
+        for match in (
+            [pattern] if is_literal else glob.glob(pattern, root_dir=project, recursive=True)
+        ):
+            path = os.path.normpath(os.path.join(project, match))
+            yield from _walk(path, is_never_sent, frozenset())
+
+
+def outside_inputs(task: TaskFile, settings: Settings) -> Iterator[str]:
+    """The files and folders that hold the inputs which no other mount shows."""
+    project = task["project"]
+    shown = [project, *(mount["target"] for mount in settings["mounts"])]
+    for typed in task["inputs"]:
+        path = os.path.normpath(os.path.join(project, os.path.expanduser(typed)))
+        while not os.path.exists(path) and re.search(r"[*?[]", path):
+            path = os.path.dirname(path)
+        if not settings["mirror"] and _is_within(path, project):  # a link may lead out of it
+            path = os.path.realpath(path)
+            shown.append(os.path.realpath(project))
+        if path != "/" and not any(_is_within(path, folder) for folder in shown):
+            yield path
+
+
+def _walk(path: str, is_left_out: Callable[[str], bool], above: frozenset[str]) -> Iterator[str]:
+    """Through links, as a command would read them."""
+    if is_left_out(path):
+        return
+    if os.path.isfile(path):
+        yield path
+    elif os.path.isdir(path) and (real := os.path.realpath(path)) not in above:
+        for name in os.listdir(path):
+            yield from _walk(f"{path}/{name}", is_left_out, above | {real})
+
+
+def _upstream(execution: Execution) -> list[Execution]:
+    """All the way up, since a folder may link to files of those that it read."""
+    found, seen = [execution], set()
+    for reader in found:
+        for key in record["read"] if (record := reader.record()) else ():
+            if key not in seen:
+                seen.add(key)
+                found.append(Execution(f"{execution.results}/store/{key}"))
+    return found[1:]
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(f"{folder}/")

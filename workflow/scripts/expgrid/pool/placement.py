@@ -1,0 +1,78 @@
+"""Where a task may start, given the surveys and the tasks that are ahead of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from expgrid.gpus.choice import Policy, Request, choose, suitable
+from expgrid.gpus.forecast import outlook, seconds_to_wait
+from expgrid.gpus.probe import Gpu
+from expgrid.pool.survey import Survey
+from expgrid.store.formats import TaskFile
+from expgrid.units import count
+
+
+class Need(NamedTuple):
+    hosts: dict[str, list[str] | None]
+    """The GPU indices that each host allows."""
+    request: Request
+    cpus: int
+
+    @classmethod
+    def of(cls, task: TaskFile) -> Need:
+        request = Request(task["gpus"], task["gpu_type"], task["gpu_mem"])
+        return cls(dict(task["settings"]["gpus"]), request, task["cpus"] or 1)
+
+    def __str__(self) -> str:
+        return str(self.request) if self.request.gpus else count(self.cpus, "CPU")
+
+    def cards(self, host: str, survey: Survey) -> list[Gpu]:
+        """Those of the host that it could ever use. Empty if they are too few."""
+        allowed = [gpu for gpu in survey.gpus if gpu.is_among(self.hosts.get(host, []))]
+        cards = suitable(allowed, self.request)
+        return cards if 0 < self.request.gpus <= len(cards) else []
+
+
+class Placer(NamedTuple):
+    need: Need
+    policy: Policy
+    cores: int | None
+    """How many of each host's cores tasks without a GPU may fill, if not all."""
+
+    def place(self, host: str, survey: Survey, ahead: Sequence[Need]) -> list[Gpu] | str:
+        """The cards to take, or what stands in the way."""
+        need = self.need
+        if fault := survey.fault(needs_gpus=need.request.gpus > 0):
+            return fault
+        if not need.request.gpus:
+            if any(not other.request.gpus and host in other.hosts for other in ahead):
+                return "earlier tasks come first"
+            busy = _busy_cores(survey)
+            has_room = not busy or busy + need.cpus <= (self.cores or survey.cores)
+            return [] if has_room else "its cores are taken"
+        if not (cards := need.cards(host, survey)):
+            return "it has too few suitable GPUs"
+        # Or a task that needs two cards would never see two free at once.
+        promised = {gpu.uuid for other in ahead for gpu in other.cards(host, survey)}
+        if len(cards := [gpu for gpu in cards if gpu.uuid not in promised]) < need.request.gpus:
+            return "earlier tasks come first"
+        return choose(cards, survey.claims, need.request, self.policy)
+
+    def order(self, surveys: Mapping[str, Survey]) -> list[str]:
+        """GPU tasks fill hosts as listed, which keeps others whole. The rest spread out."""
+        if self.need.request.gpus:
+            return list(surveys)
+        return sorted(surveys, key=lambda host: _busy_cores(surveys[host]) / surveys[host].cores)
+
+    def outlook(self, surveys: Mapping[str, Survey]) -> str:
+        need = self.need
+        return outlook(
+            seconds_to_wait(cards, survey.claims, need.request, self.policy)
+            for host, survey in surveys.items()
+            if (cards := need.cards(host, survey))
+        )
+
+
+def _busy_cores(survey: Survey) -> int:
+    return sum(c.label.cpus for c in survey.containers if c.is_live and not c.label.uuids)
