@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from expgrid.importers import bin_folder
+from expgrid.project import Options, Project
+from expgrid.report.views import refresh_links
 from harness import wait_for
 from harness.gpus import StandInGpus
 
@@ -146,7 +148,7 @@ def test_the_scripts_run_in_order_and_a_second_launch_mends_only_what_failed(
 
 def test_other_arguments_never_meet_a_runs_files(project, imported, batches):
     def use(arguments):
-        imported(batches({"a": arguments}), "--gpus", "0")
+        return imported(batches({"a": arguments}), "--gpus", "0")
 
     def trained(*arguments):
         return "".join(f"<0><tsv><bin/a.es.0><{word}><--silent>" for word in arguments)
@@ -173,8 +175,9 @@ def test_other_arguments_never_meet_a_runs_files(project, imported, batches):
     assert model.read_text() == trained("first", "first")
     assert not model.with_name("scored").exists()
 
-    use("second")
-    assert "0 to run" in project.snakemake().err
+    # This is all that a launch does when everything has finished.
+    refresh_links(Project(use("second").source, Options()).plan())
+    assert {*project.states().values()} == {"done"}
     assert model.read_text() == trained("second")
 
 
