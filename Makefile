@@ -21,6 +21,7 @@ lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(VENV)/bin/mypy examples/charlm
+	$(VENV)/bin/mypy examples/actor-learner
 	@# PyTorch is an optional extra, so its types may be missing.
 	$(VENV)/bin/mypy examples/ud-tagging --ignore-missing-imports --allow-subclassing-any --no-warn-return-any
 	$(VENV)/bin/snakefmt --check workflow

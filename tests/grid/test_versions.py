@@ -176,3 +176,20 @@ def test_an_input_is_read_again_only_when_it_may_have_changed(folder, monkeypatc
     (folder / "data/x").write_text("y")
     os.utime(folder / "data/x", ns=(times.st_atime_ns, times.st_mtime_ns))
     assert digest() != first
+
+
+def test_the_members_of_a_team_are_in_each_others_versions(tmp_path):
+    text = """
+        axes: {lang: [es, eu]}
+        experiments: {a: {}}
+        replicas: 2
+        stages:
+          train: {command: "t {lang}"}
+          agents: {command: "w {train}", during: train, per: [lang], copies: 2}
+    """
+    before = versions(tmp_path, text)
+    assert len(set(before.values())) == len(before) == 8
+    assert before["agents/es.1"] == "bcaf31f697f52746b72a"
+    for old, new in (('"w ', '"v '), ("copies: 2", "copies: 3"), ("replicas: 2", "replicas: 3")):
+        assert set(versions(tmp_path, text.replace(old, new)).values()).isdisjoint(before.values())
+    assert versions(tmp_path, text.replace("[es, eu]", "[es]")).items() <= before.items()

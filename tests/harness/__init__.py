@@ -3,7 +3,7 @@
 import time
 
 
-def wait_for(condition, what=None, timeout=120):
+def wait_for(condition, what=None, timeout=90):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):

@@ -155,7 +155,9 @@ def test_the_warning_reaches_nested_commands_and_nothing_outlives_an_attempt(pro
             command: trap '' TERM; setsid sleep 600 & echo $! > {dir}/pid; wait
             resources: {time: 2s}
           untidy:
-            command: setsid sleep 600 & echo $! > {dir}/pid; echo "$WRAPPED $SET_UP $FROM_SITE {host}"
+            command: |
+              setsid sleep 600 & echo $! > {dir}/pid
+              echo "$WRAPPED $SET_UP $FROM_SITE {host}"
     """)
     project.snakemake(code=1)
     assert [row["reason"] for row in project.status().values()] == ["timeout", "timeout", None]

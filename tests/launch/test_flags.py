@@ -93,7 +93,10 @@ def test_bad_input_is_one_line_and_touches_nothing(project):
     )
     project.grid(GRID)
     assert 'did you mean "select"?' in project.snakemake("--config", "selct=a*", code=1).err
-    assert 'matches no run; use one of: a.*' in project.expgrid("check", "--config", "select=a", code=1).err
+    assert (
+        "matches no run; use one of: a.*"
+        in project.expgrid("check", "--config", "select=a", code=1).err
+    )
     assert "expgrid accept" in project.snakemake("--touch", code=1).err
     assert not (project.root / "results").exists()
 

@@ -97,3 +97,28 @@ def test_a_colleagues_card_is_left_alone_and_the_wait_survives_the_controller(pr
     gpus.occupy(0)
     second.finish()
     assert (project.starts(), project.devices()) == (["a.0"], {"a.0": "1"})
+
+
+def test_a_team_takes_its_cards_together_and_one_too_large_is_refused(project):
+    StandInGpus(project, 2)
+    project.grid("""
+        experiments: {a: {params: {n: 1}}, b: {params: {n: 2}}}
+        stages:
+          train:
+            command: TRACE; echo {n}; until [ -e {dir}/seen ]; do sleep 0.1; done
+            resources: {gpus: 1}
+          agents:
+            during: train
+            copies: 2
+            command: TRACE_eval; touch {train}/seen
+            resources: {gpus: 1}
+    """)
+    assert "can never fit on this machine at once" in project.snakemake(code=1).err
+    project.edit("copies: 2", "copies: 1")
+    project.snakemake()
+    devices = project.devices()
+    assert (
+        {devices["a.0"], devices["eval:a.0.0"]}
+        == {devices["b.0"], devices["eval:b.0.0"]}
+        == {"0", "1"}
+    )

@@ -17,7 +17,7 @@ for stage in grid.stages:
         localrule: stage.is_local
         conda:
             "../envs/commands.yaml"
-        threads: stage.cpus
+        threads: stage.threads
         resources:
             **stage.site_resources(),
             gpu=stage.gpus,

@@ -144,7 +144,10 @@ def test_where_requeueing_is_forbidden_the_controller_submits_each_slice(project
     project.grid("""
         experiments: {a: {}}
         stages:
-          train: {command: "TRACE; [ $attempt = 1 ] || touch {dir}/model", outputs: model, slices: 5}
+          train:
+            command: TRACE; [ $attempt = 1 ] || touch {dir}/model
+            outputs: [model]
+            slices: 5
     """)
     project.snakemake()
     assert len(jobs(project)) == len(project.starts()) == 2

@@ -39,7 +39,7 @@ def test_requests_come_from_the_grid_the_site_and_the_stage(project):
     """)
     preview = project.snakemake("-n", "-p").err
     assert "sbatch --parsable --job-name=train:a.0 " in preview
-    assert " --cpus-per-task=10 --mem=3000M --time=5520 --gres=gpu:p100:2 " in preview
+    assert " --cpus-per-task=10 --mem=3000M --gres=gpu:p100:2 --time=5520 " in preview
     assert not jobs(project)
 
     project.snakemake()

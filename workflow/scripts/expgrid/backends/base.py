@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from expgrid.store.execution import Execution
 from expgrid.store.formats import Outcome, Submission, TaskFile
+from expgrid.store.team import Member
 
 if TYPE_CHECKING:
     from expgrid.grid.model import Resources
@@ -44,6 +45,8 @@ class Order(NamedTuple):
     """Replaces the task's, which it exceeds after running out of memory."""
     after: Sequence[str] = ()
     """Ids of jobs that must succeed first."""
+    team: Sequence[Sequence[Member]] = ()
+    """For trainers and workers, who get one job between them: those of each request."""
 
 
 class Refused(Exception):
@@ -63,6 +66,7 @@ class Backend:
 
     name = "other"
     default_python = sys.executable
+    runs_teams = False
 
     def admit(self, project: Project, demands: Sequence[Demand]) -> list[str]:
         """Raise UserError for what can never be met. Returns warnings."""

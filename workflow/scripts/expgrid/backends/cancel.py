@@ -10,12 +10,17 @@ from expgrid.backends.base import JobStatus, Unreachable
 from expgrid.backends.settle import settle
 from expgrid.runner.command import Command
 from expgrid.store.execution import Execution
+from expgrid.store.lease import Lease
+from expgrid.store.team import Team
 
 _BY_THE_USER = JobStatus("ended", outcome="cancelled")
 
 
 def cancel(executions: Sequence[Execution], *, at_once: bool = False) -> list[str]:
     """Commands get their warning and their grace, unless `at_once`. Returns warnings."""
+    teams = {team.folder: team for execution in executions if (team := Team.of(execution))}
+    everyone = [*executions, *(member for team in teams.values() for member in team.executions)]
+    executions = list({execution.key: execution for execution in everyone}.values())
     for execution in executions:
         execution.request_cancel()
         if at_once:
@@ -29,9 +34,14 @@ def cancel(executions: Sequence[Execution], *, at_once: bool = False) -> list[st
             scheduler.cancel(jobs)
         except Unreachable as error:
             warnings.append(str(error))
+    for team in teams.values():
+        while Lease(team.folder).holder().is_beating():
+            time.sleep(0.05)
     for execution in executions:
         _await_runner(execution)
         settle(execution, _BY_THE_USER)
+    for team in teams.values():
+        team.wind_up()
     return warnings
 
 

@@ -21,6 +21,7 @@ from expgrid.errors import UserError, describe
 from expgrid.store import verdict
 from expgrid.store.execution import Execution
 from expgrid.store.formats import Record, Submission, TaskFile
+from expgrid.store.team import Team
 
 _SHORTEST_TICK_SECONDS = 0.1
 _TICK_SECONDS_PER_JOB = 0.002
@@ -38,18 +39,30 @@ def submit(execution: Execution, task: TaskFile, after: Sequence[str] = ()) -> s
         "time": time.time(),
         "is_chained": bool(after),
     }
-    execution.save_submission(submission)
+    team = Team.of(execution)
+    groups = team.open_round() if team else []
+    members = [member.execution for group in groups for member in group] or [execution]
+
+    def note(submission: Submission | None) -> None:
+        for member in members:
+            member.save_submission(submission)
+
+    note(submission)
     try:
-        order = Order(execution, task, submission["token"], record["mem"], after)
+        order = Order(execution, task, submission["token"], record["mem"], after, groups)
         submission["id"] = scheduler.submit(order)
     except TryLater:
-        execution.save_submission(None)
+        note(None)
         raise
     except Refused as refusal:
-        verdict.conclude(execution, record, task, "submit", str(refusal))
-        execution.save_submission(None)
+        for member in members:
+            if own := member.record():
+                verdict.conclude(member, own, member.task(), "submit", str(refusal))
+        note(None)
+        if team:
+            team.wind_up()
         return None
-    execution.save_submission(submission)
+    note(submission)
     return submission["id"]
 
 
@@ -118,6 +131,8 @@ class Dispatcher:
             self._attend_hand_back(watch, record, submission)
         elif not isinstance(backend_named(watch.task["backend"]), Scheduler):
             self._follow_locally(watch)
+        elif (team := Team.of(execution)) and not team.may_continue():
+            team.wind_up()
         elif execution.has("cancel"):
             settle(execution)
         elif time.monotonic() >= self._paused_until.get(record["stage"], 0):
@@ -174,7 +189,10 @@ class Dispatcher:
         if status.state == "unknown":
             self._say_once(f"waiting for an answer: {status.detail}")
         elif status.state == "ended":
-            settle(execution, status)
+            team = Team.of(execution)
+            for member in team.executions if team else [execution]:
+                if (own := member.submission()) and own["token"] == submission["token"]:
+                    settle(member, status)
         elif status.id != submission["id"]:
             submission["id"] = status.id
             execution.save_submission(submission)

@@ -21,7 +21,7 @@ def run(arguments: Namespace) -> None:
     tasks = chosen_tasks(project, arguments)
     with control(project.store):
         before = project.plan()
-        jobs = dict.fromkeys(before.job(task) for task in tasks)
+        jobs = dict.fromkeys(before.job(member) for task in tasks for member in task.team or [task])
         for job in jobs:
             finished = [found for found in before.executions_of(job.task) if not found.is_live]
             for found in finished:

@@ -14,7 +14,7 @@ from expgrid.grid.model import GridFile
 from expgrid.grid.runs import Run, expand_runs
 from expgrid.grid.stages import compile_stages
 from expgrid.grid.tasks import PlaceholderError, Task, build_tasks
-from expgrid.grid.versions import assign_version
+from expgrid.grid.versions import assign_version, join_versions
 from expgrid.store.inputs import InputHasher, MissingInput
 from expgrid.yamlfile.document import Document
 from expgrid.yamlfile.validate import validate
@@ -73,15 +73,23 @@ class Grid:
     def tasks(self) -> list[Task]:
         tasks = build_tasks(self.file, self.document, self.stages, self.runs)
         for task in tasks:
-            checks.check_time(task, self.document)
-            try:
-                self._hash_inputs(task)
-                task.paths(task.stage.outputs)
-                assign_version(task)
-            except PlaceholderError as error:
-                location = ("stages", task.stage.name)
-                raise self.document.error(location, str(error), quoting=str(error.slot)) from None
+            if not task.version:
+                # What any member needs comes in a stage before the trainers'.
+                for member in task.team or [task]:
+                    self._assign_version(member)
+                if task.team:
+                    join_versions(task.team)
         return tasks
+
+    def _assign_version(self, task: Task) -> None:
+        checks.check_time(task, self.document)
+        try:
+            self._hash_inputs(task)
+            task.paths(task.stage.outputs)
+            assign_version(task)
+        except PlaceholderError as error:
+            location = ("stages", task.stage.name)
+            raise self.document.error(location, str(error), quoting=str(error.slot)) from None
 
     def _hash_inputs(self, task: Task) -> None:
         for index, template in enumerate(task.stage.inputs):

@@ -158,6 +158,13 @@ class Stage(Section):
     """done: the end of the last slice is this stage's normal end."""
     retries: Whole = Field(0, ge=0, le=100_000)
     """Further attempts after a crash, with twice the memory after running out of it."""
+    during: Text | None = None
+    """Makes this a worker stage, whose tasks run while those of the named stage run."""
+    copies: Whole = Field(1, ge=1)
+    """For a worker stage: how many copies of each task run, with {copy} from 0."""
+    ready: Text | None = None
+    """For a worker stage: a file under its trainer's {dir}. Workers start once the trainer's
+    live attempt has written it."""
     metrics: Annotated[
         str | dict[str, str],
         PlainValidator(_metrics),

@@ -134,14 +134,19 @@ def _refuse_oversized(file: GridFile, document: Document) -> None:
         for e in file.experiments.values()
     )
     tasks = sum(
-        math.prod(sizes.get(coordinate, 1) for coordinate in (sizes if s.per is None else s.per))
+        s.copies
+        * math.prod(sizes.get(coordinate, 1) for coordinate in (sizes if s.per is None else s.per))
         for s in file.stages.values()
     )
     if (size := max(tasks, math.prod(sizes.values()))) > MAX_TASKS:
         largest = max(sizes, key=sizes.__getitem__)
         is_axis = largest in file.axes
+        location: Location = ("axes", largest) if is_axis else (f"{largest}s",)
+        for name, stage in file.stages.items():
+            if stage.copies > sizes[largest]:
+                location = ("stages", name, "copies")
         raise document.error(
-            ("axes", largest) if is_axis else (f"{largest}s",),
+            location,
             f"the grid has {size:,} tasks before exclusions, over the limit of {MAX_TASKS:,}; "
             "shrink it or split it into several files",
         )

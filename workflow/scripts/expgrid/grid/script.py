@@ -18,7 +18,7 @@ def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> 
 
     def words(slot: Placeholder) -> list[str]:
         if slot.kind == "folder":
-            return [folder_of(upstream) for upstream in task.needs[slot.stage]]
+            return [folder_of(upstream) for upstream in task.named(slot.stage)]
         if slot.kind == "place":
             return [folder_of(task) if slot.name == "dir" else python]
         return task.words(slot)

@@ -13,6 +13,7 @@ from expgrid.grid import shell_syntax
 from expgrid.grid.model import GridFile, Stage
 from expgrid.grid.runs import parameter_names
 from expgrid.grid.template import Placeholder, Template, parse, placeholders
+from expgrid.grid.workers import worker_fault
 from expgrid.yamlfile.document import Document, Location
 
 COORDINATES = ("experiment", "variant", "replica")
@@ -50,8 +51,10 @@ def compile_stages(file: GridFile, document: Document) -> dict[str, CompiledStag
     """The stages in file order, except that each follows those it needs."""
     _check_names(file, document)
     stages = {name: _Compiler(file, document, name).compile() for name in file.stages}
+    _join_workers(stages, document)
+    before = {name: [*s.needs, *filter(None, [s.settings.during])] for name, s in stages.items()}
     try:
-        TopologicalSorter({name: stage.needs for name, stage in stages.items()}).prepare()
+        TopologicalSorter(before).prepare()
     except CycleError as error:
         cycle = error.args[1][::-1]
         problem = f"stages need each other ({' -> '.join(cycle)}); remove one of these needs"
@@ -59,9 +62,20 @@ def compile_stages(file: GridFile, document: Document) -> dict[str, CompiledStag
     ordered: dict[str, CompiledStage] = {}
     while len(ordered) < len(stages):
         waiting = (stage for stage in stages.values() if stage.name not in ordered)
-        ready = next(stage for stage in waiting if all(need in ordered for need in stage.needs))
+        ready = next(stage for stage in waiting if all(n in ordered for n in before[stage.name]))
         ordered[ready.name] = ready
     return ordered
+
+
+def _join_workers(stages: dict[str, CompiledStage], document: Document) -> None:
+    """A trainer waits for what its workers need; what needs a worker waits for its trainer."""
+    trainers = {name: s.settings.during for name, s in stages.items() if s.settings.during}
+    for name, stage in stages.items():
+        if fault := worker_fault(stage.settings, {n: s.settings for n, s in stages.items()}):
+            raise document.error(("stages", name, fault[0]), fault[1])
+        stage.needs = sorted({*stage.needs, *(trainers[n] for n in stage.needs if n in trainers)})
+    for name, trainer in trainers.items():
+        stages[trainer].needs = sorted({*stages[trainer].needs, *stages[name].needs})
 
 
 def _check_names(file: GridFile, document: Document) -> None:
@@ -94,7 +108,7 @@ class _Compiler:
         self._shared_params = parameter_names(file) | (overridden - private)
         self._params = self._shared_params | set(self._stage.params)
         self._known = {*BUILT_IN, "seed", *file.axes, *self._others, *self._params}
-        self._known -= {"params", "copy"} - self._params
+        self._known -= {"params", "" if self._stage.during else "copy"} - self._params
 
     def compile(self) -> CompiledStage:
         stage = self._stage
@@ -102,6 +116,8 @@ class _Compiler:
             raise self._error(("command",), "is empty; write the shell command")
         if isinstance(stage.metrics, str):
             self._path_under_dir(stage.metrics, ("metrics",))
+        if stage.ready:
+            self._path_under_dir(stage.ready, ("ready",))
         outputs = [
             self._path(self._path_under_dir(path, ("outputs", i)), ("outputs", i))
             for i, path in enumerate(stage.outputs)
@@ -120,7 +136,7 @@ class _Compiler:
             outputs=outputs,
         )
         named = {slot.stage for slot in compiled.placeholders() if slot.stage}
-        compiled.needs = sorted(named.union(self._declared_needs()))
+        compiled.needs = sorted(named.union(self._declared_needs()) - {stage.during})
         return compiled
 
     def _per(self) -> tuple[str, ...]:
@@ -190,7 +206,7 @@ class _Compiler:
         slot.key = name
         if name in PLACES:
             slot.kind = "place"
-        elif name in ("args", "run"):
+        elif name in ("args", "run") or (name == "copy" and self._stage.during):
             slot.kind = name
         elif name in COORDINATES or name in self._file.axes:
             slot.kind = "coordinate"

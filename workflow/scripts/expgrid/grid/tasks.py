@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import glob
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 from expgrid.grid import arguments
 from expgrid.grid.model import GridFile, Resources, Value
@@ -26,6 +27,11 @@ class Task:
     runs: list[Run]
     file: GridFile
     needs: dict[str, list[Task]] = field(default_factory=dict)
+    copy: int | None = None
+    """Set for a worker, as are its trainers."""
+    trainers: Sequence[Task] = ()
+    team: Sequence[Task] = ()
+    """The trainers and then the workers that must run together, itself included."""
     # Set by `grid.versions`.
     inputs: dict[str, str] = field(default_factory=dict)
     """The digest of each input pattern."""
@@ -35,6 +41,10 @@ class Task:
 
     def __str__(self) -> str:
         return f"{self.stage.name}/{self.name}"
+
+    def named(self, stage: str) -> Sequence[Task]:
+        """The tasks that {stage} stands for."""
+        return self.needs.get(stage) or self.trainers
 
     def overrides(self) -> list[int]:
         return sorted({index for run in self.runs for index in run.overrides})
@@ -59,7 +69,7 @@ class Task:
     def words(self, slot: Placeholder) -> list[str]:
         """The value of any placeholder that does not depend on where the task runs."""
         if slot.kind == "upstream":
-            return [word for task in self.needs[slot.stage] for word in task.offered(slot)]
+            return [word for task in self.named(slot.stage) for word in task.offered(slot)]
         return self._agreed(slot, slot.kind)
 
     def offered(self, slot: Placeholder) -> list[str]:
@@ -101,6 +111,8 @@ class Task:
         key = slot.key
         if kind == "run":
             return [self.name]
+        if kind == "copy":
+            return [str(self.copy)]
         if kind == "coordinate":
             return [run.axes[key] if key in run.axes else str(getattr(run, key))]
         params = self.params(run)
@@ -133,16 +145,37 @@ def build_tasks(
 ) -> list[Task]:
     """Every task, stage by stage, each stage's in grid order."""
     tasks: list[Task] = []
-    task_of_run: dict[str, dict[Run, Task]] = {}
+    tasks_of_run: dict[str, dict[Run, list[Task]]] = {}
+
+    def sharing_runs(task: Task, stage: str) -> list[Task]:
+        if len(task.runs) == 1:
+            return tasks_of_run[stage][task.runs[0]]
+        return list(dict.fromkeys(other for run in task.runs for other in tasks_of_run[stage][run]))
+
     for stage in stages.values():
-        own = _group(file, document, stage, runs)
-        for task in own:
-            for need in stage.needs:
-                upstream = task_of_run[need]
-                task.needs[need] = list(dict.fromkeys([upstream[run] for run in task.runs]))
-        task_of_run[stage.name] = {run: task for task in own for run in task.runs}
-        tasks += own
+        tasks_of_run[stage.name] = index = {}
+        for task in _group(file, document, stage, runs):
+            task.needs = {need: sharing_runs(task, need) for need in stage.needs}
+            copies = [task]
+            if trainer := stage.settings.during:
+                task.trainers = sharing_runs(task, trainer)
+                numbers = range(stage.settings.copies)
+                copies = [
+                    replace(task, name=f"{task.name}.{n}", copy=n, inputs={}) for n in numbers
+                ]
+                _join_team(copies)
+            for run in task.runs:
+                index[run] = copies
+            tasks += copies
     return tasks
+
+
+def _join_team(workers: list[Task]) -> None:
+    trainers = workers[0].trainers
+    members = dict.fromkeys(member for trainer in trainers for member in trainer.team or [trainer])
+    team = sorted([*members, *workers], key=lambda member: member.copy is not None)
+    for member in team:
+        member.team = team
 
 
 def _group(file: GridFile, document: Document, stage: CompiledStage, runs: list[Run]) -> list[Task]:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Sequence
 from functools import cache
 
 from expgrid.grid import quoting
@@ -31,8 +32,22 @@ def assign_version(task: Task) -> None:
         fields += ["input", pattern, digest]
     if settings.on_timeout == "done":
         fields += ["budget", f"{(task.resources().time or 0) * settings.slices:.3f}"]
+    if settings.during:
+        fields += ["worker", str(task.copy), settings.ready or ""]
     task.definition = _digest(fields)
     task.version = _digest([task.definition, *sorted(_upstream_fields(task))])
+
+
+def join_versions(team: Sequence[Task]) -> None:
+    """Members of a team shape each other's results, so each one's version covers them all."""
+    ties = {
+        task: _digest([task.version, *sorted(t.version for t in task.trainers)]) for task in team
+    }
+    definitions = sorted(task.definition for task in team)
+    shared_definition, shared_version = _digest(definitions), _digest(sorted(ties.values()))
+    for task in team:
+        task.definition = _digest([task.definition, shared_definition])
+        task.version = _digest([ties[task], shared_version])
 
 
 def command_digest(task: Task) -> str:

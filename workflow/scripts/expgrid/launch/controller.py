@@ -15,7 +15,7 @@ from expgrid.backends.dispatcher import Dispatcher
 from expgrid.backends.settle import settle
 from expgrid.errors import UserError
 from expgrid.grid.tasks import Task
-from expgrid.launch import console, messages
+from expgrid.launch import console, messages, teams
 from expgrid.launch.console import say
 from expgrid.launch.preparation import Preparer
 from expgrid.plan.inventory import take_inventory
@@ -23,6 +23,7 @@ from expgrid.plan.jobs import Job, Plan
 from expgrid.project import Project
 from expgrid.report.views import refresh_views
 from expgrid.store.controller import control
+from expgrid.store.team import Team
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,8 @@ class Launch:
         plan = Plan(
             project.grid, inventory, self._is_forced if self.invocation.forced_stages else None
         )
+        if self.invocation.is_real or self.invocation.is_dry_run:
+            teams.reopen_workers(plan, is_real=self.invocation.is_real)
         if project.selected_runs is not None:
             for job in plan.jobs:  # of equal tasks, a selected one lends its name and resources
                 job.tasks.sort(key=lambda task: not project.is_selected(task))
@@ -110,7 +113,7 @@ class Launch:
 
     def begin(self, to_run: Sequence[Job]) -> dict[str, int]:
         """Called once the DAG is known, before anything starts. Returns resource limits."""
-        self.to_run = list(to_run)
+        self.to_run = to_run = teams.with_teammates(self, to_run)
         warnings, limits = list(self.project.warnings), {}
         groups: dict[Backend, list[Demand]] = {backend_named(self.invocation.backend): []}
         for job in to_run:
@@ -119,6 +122,7 @@ class Launch:
         for backend, demands in groups.items():
             try:
                 warnings += backend.admit(self.project, demands)
+                teams.admit(self, backend, demands)
             except UserError as error:
                 if self.invocation.is_real:
                     raise
@@ -137,10 +141,17 @@ class Launch:
 
     def starting(self, job: Job) -> None:
         """Called just before Snakemake hands the job to its executor."""
-        if job in self._prepared or job.state == "done":
+        if job.state == "done":
             return
-        self._prepared.add(job)
-        self.preparer.prepare(job, self.backend_of(job))
+        if job not in self._prepared:
+            team = self.plan.team(job)
+            self._prepared.update(team or [job])
+            is_live = any(member.is_live for member in team)
+            for member in team or [job]:
+                if member.state != "done" and not (is_live and member.stored):
+                    self.preparer.prepare(member, self.backend_of(member))
+            if team and not is_live:
+                Team.form([member.execution for member in team])
         if job.is_live and job.execution.submission() and not self.is_dispatched(job):
             self.dispatcher.watch(job.execution, lambda _: None)  # its follower waits for this
 
@@ -160,7 +171,10 @@ class Launch:
         return isinstance(self.backend_of(job), Scheduler)
 
     def _is_forced(self, task: Task) -> bool:
-        return task.stage.name in self.invocation.forced_stages and self.project.is_selected(task)
+        stages = self.invocation.forced_stages
+        return any(
+            t.stage.name in stages and self.project.is_selected(t) for t in task.team or [task]
+        )
 
     def _commit(self) -> None:
         self.project.store.register_grid(self.project.grid.source.name)
@@ -178,7 +192,10 @@ class Launch:
             say(f"\n# {job}\n{script}")
             if isinstance(backend, Scheduler) and not job.is_live:
                 task = self.preparer.task_file(job, backend, script)
-                if line := backend.preview(Order(job.execution, task, "TOKEN", task["mem"])):
+                order = Order(
+                    job.execution, task, "TOKEN", task["mem"], (), teams.groups(self, job)
+                )
+                if (order.team or not job.task.team) and (line := backend.preview(order)):
                     say(line)
 
     def _local_work(self) -> list[Job]:

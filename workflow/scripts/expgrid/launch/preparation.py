@@ -16,7 +16,7 @@ from expgrid.plan.jobs import Job, Plan
 from expgrid.project import Project
 from expgrid.runner.command import STRICT_SHELL
 from expgrid.store import files, verdict
-from expgrid.store.formats import FORMAT, Record, TaskFile
+from expgrid.store.formats import FORMAT, Record, TaskFile, TeamPart
 from expgrid.store.links import Links
 
 _LONGEST_DEFAULT_GRACE = 120
@@ -82,6 +82,7 @@ class Preparer:
             "slices": stage.slices,
             "retries": stage.retries,
             "on_timeout": stage.on_timeout,
+            "team": _team_part(job),
         }
 
     def scripts_named(self, script: str) -> list[str]:
@@ -107,7 +108,7 @@ class Preparer:
 
     def _write(self, job: Job, backend: Backend, record: Record | None) -> None:
         execution = job.execution
-        if record and record["state"] == "done":
+        if record and record["state"] == "done" and not job.trainers:
             return
         script = self.script(job.task, backend)
         task = self.task_file(job, backend, script)
@@ -132,6 +133,14 @@ class Preparer:
         except OSError:
             return None
         return found.stdout.strip() or None
+
+
+def _team_part(job: Job) -> TeamPart | None:
+    if not job.task.team:
+        return None
+    ready = job.task.stage.settings.ready
+    trainers = [trainer.execution.key for trainer in job.trainers]
+    return {"trainers": trainers, "ready": ready and ready.removeprefix("{dir}/")}
 
 
 def _grace(declared: float | None, limit: float | None) -> float:

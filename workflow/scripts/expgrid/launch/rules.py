@@ -36,7 +36,7 @@ class GridRules:
     def everything(self, _: Wildcards) -> list[str]:
         """The stamps that make the selected part of the grid complete."""
         jobs = [job for job in self.launch.wanted if self.is_in_dag(job)]
-        needed = {need for job in jobs for need in job.needs}
+        needed = {need for job in jobs for need in (*job.needs, *job.trainers)}
         return [self.stamp(job) for job in jobs if job not in needed]
 
     def stamps(self, stage: str, names: str = "*") -> Callable[[Wildcards], list[str]]:
@@ -94,7 +94,9 @@ class StageRule:
 
     def needs(self, wildcards: Wildcards) -> list[str]:
         grid = self._grid
-        needs = self._job(wildcards).needs if grid.is_controller else []
+        job = self._job(wildcards) if grid.is_controller else None
+        # A worker runs with its trainers. Its own job comes after theirs, and only confirms.
+        needs = (job.trainers or job.needs) if job else []
         return [grid.stamp(need) for need in needs if grid.is_in_dag(need)]
 
     def folder(self, wildcards: Wildcards) -> str:
@@ -105,6 +107,15 @@ class StageRule:
 
     def cpus(self, wildcards: Wildcards) -> int:
         return int(self._request(wildcards, "cpus") or 1)
+
+    def threads(self, wildcards: Wildcards) -> int:
+        """On this machine a trainer's job also stands for its share of the workers."""
+        grid = self._grid
+        task = self._job(wildcards).task if grid.is_controller else None
+        if task is None or not task.team or task.trainers:
+            return self.cpus(wildcards)
+        cpus = sum(grid.project.resources(member).cpus or 1 for member in task.team)
+        return math.ceil(cpus / sum(not member.trainers for member in task.team))
 
     def gpus(self, wildcards: Wildcards) -> int:
         return int(self._request(wildcards, "gpus"))

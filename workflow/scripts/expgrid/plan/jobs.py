@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from expgrid.grid.load import Grid
@@ -23,6 +23,8 @@ class Job:
     state: State
     displaces: list[Stored] = field(default_factory=list)
     """Finished executions of this version to retire before it runs."""
+    trainers: Sequence[Job] = ()
+    """Of a worker. It belongs to their executions, but does not wait for them."""
 
     def __str__(self) -> str:
         return str(self.task)
@@ -42,7 +44,11 @@ class Job:
     @property
     def detail(self) -> str:
         if self.state == "blocked":
-            cause = next(need for need in self.needs if need.state in ("failed", "blocked"))
+            cause = next(
+                need
+                for need in (*self.needs, *self.trainers)
+                if need.state in ("failed", "blocked")
+            )
             return f"needs {cause}"
         return self.stored.detail if self.stored else ""
 
@@ -51,7 +57,7 @@ class Job:
         return self.stored is not None and self.stored.is_live
 
     def read(self) -> list[str]:
-        return sorted({need.execution.key for need in self.needs})
+        return _keys([*self.needs, *self.trainers])
 
 
 class Plan:
@@ -80,6 +86,10 @@ class Plan:
     def job(self, task: Task) -> Job:
         return self._job_of[task.version]
 
+    def team(self, job: Job) -> list[Job]:
+        """Trainers first. Empty for a job that runs alone."""
+        return list(dict.fromkeys(map(self.job, job.task.team)))
+
     def executions_of(self, task: Task) -> list[Stored]:
         """All of this task's version that are not retired, current or not."""
         stage = task.stage.name
@@ -98,27 +108,40 @@ class Plan:
 
     def _resolve(self, tasks: list[Task], is_forced: bool) -> Job:
         task = tasks[0]
-        upstream = (self._job_of[t.version] for group in task.needs.values() for t in group)
-        needs = list(dict.fromkeys(upstream))
+        needs = self._needs_of(task)
+        trainers = list(dict.fromkeys(map(self.job, task.trainers)))
+        earlier = needs + trainers
         candidates, displaced = self.executions_of(task), []
         # An upstream whose record is torn runs again, and its files may then differ.
         if candidates and (is_forced or any(n.stored and not n.record for n in needs)):
             displaced = [found for found in candidates if not found.is_live]
             candidates = [found for found in candidates if found.is_live]
-        if candidates:
-            read = sorted({need.execution.key for need in needs})
-            candidates = [found for found in candidates if found.read() == read]
-        stored = min(candidates, key=_rank, default=None)
+        read = _keys(earlier)
+        stored = min((f for f in candidates if f.read() == read), key=_rank, default=None)
         state = stored.state if stored else "waiting"
+        # What ended before its first attempt, behind a failure, ended because of that failure.
         is_unstarted = state == "waiting" or (
-            stored and stored.is_unsettled and not _has_run(stored)
+            stored and not stored.is_live and not _has_run(stored)
         )
-        if is_unstarted and any(need.state in ("failed", "blocked") for need in needs):
+        if is_unstarted and any(job.state in ("failed", "blocked") for job in earlier):
             state = "blocked"
         execution = (
             stored.execution if stored else self.store.new_execution(task.stage.name, task.version)
         )
-        return Job(tasks, needs, execution, stored, state, displaced)
+        return Job(tasks, needs, execution, stored, state, displaced, trainers)
+
+    def _needs_of(self, task: Task) -> list[Job]:
+        """A team starts as one, so each member needs what any of them needs."""
+        if task.team and task.team[0].version != task.version:
+            first = self._job_of.get(task.team[0].version)
+            if first:
+                return first.needs
+        groups = (group for member in task.team or [task] for group in member.needs.values())
+        return list(dict.fromkeys(self._job_of[t.version] for group in groups for t in group))
+
+
+def _keys(jobs: list[Job]) -> list[str]:
+    return sorted({job.execution.key for job in jobs})
 
 
 def _has_run(found: Stored) -> bool:

@@ -6,8 +6,7 @@ import os
 import sys
 
 from expgrid.errors import UserError, describe
-from expgrid.runner.follower import follow
-from expgrid.runner.supervisor import Supervisor
+from expgrid.runner.follower import follow, supervise
 from expgrid.store.execution import Execution
 
 
@@ -16,7 +15,7 @@ def main(folder: str, token: str | None = None) -> int:
     try:
         if token is None:
             return follow(execution)
-        return Supervisor(execution, token).run()
+        return supervise(execution, token)
     except (UserError, OSError) as error:
         print(describe(error), file=sys.stderr)
         return 1

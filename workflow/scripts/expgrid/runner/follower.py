@@ -31,7 +31,7 @@ def follow(execution: Execution) -> int:
         if record["state"] == "done":
             execution.stamp()
             return 0
-        if execution.submission() or execution.lease().holder().presence() != "gone":
+        if execution.submission() or execution.runner_presence() != "gone":
             time.sleep(_POLL_SECONDS)
             continue
         task = execution.task()
@@ -44,6 +44,14 @@ def follow(execution: Execution) -> int:
         if supervisors > _MOST_SUPERVISORS or not _relay(execution, _detach(execution), parent):
             break
     return 1
+
+
+def supervise(execution: Execution, token: str | None = None) -> int:
+    if execution.team_folder() is None:
+        return Supervisor(execution, token).run()
+    from expgrid.runner.team.captain import Captain
+
+    return Captain(execution, token).run()
 
 
 def _detach(execution: Execution) -> int:
@@ -60,7 +68,7 @@ def _detach(execution: Execution) -> int:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             os.dup2(writer, 1)
             os.dup2(writer, 2)
-            Supervisor(execution).run()
+            supervise(execution)
     except (UserError, OSError) as error:
         os.write(writer, os.fsencode(f"{describe(error)}\n") + _GAVE_UP)
     except BaseException as error:

@@ -82,6 +82,7 @@ class Execution:
 
     def save_submission(self, submission: Submission | None) -> None:
         if submission is None:
+            files.remove(self.file("environment.sh"))  # OAR's copy of it, which may hold secrets
             files.remove(self.file("submission.json"))
         else:
             files.write_json(self.file("submission.json"), submission, durable=True)
@@ -105,9 +106,22 @@ class Execution:
         code = files.read_json(self.file("exit"))
         return code if isinstance(code, int) else None
 
+    def sibling(self, key: str) -> Execution:
+        return Execution(f"{self.results}/store/{key}")
+
+    def team_folder(self) -> str | None:
+        lead = files.read_json(self.file("team-lead.json"))
+        return self.sibling(lead).file("team") if lead else None
+
+    def runner_presence(self) -> Literal["alive", "silent", "gone"]:
+        presence = self.lease().holder().presence()
+        if presence == "gone" and (team := self.team_folder()):
+            return Lease(team).holder().presence()
+        return presence
+
     def presence(self, record: Record | None) -> Literal["alive", "silent", "gone"]:
         """Whether a runner, or a command that has lost its runner, is at work here."""
-        presence = self.lease().holder().presence()
+        presence = self.runner_presence()
         if presence == "gone" and record and record["state"] == "running":
             leader = record["history"][-1]["process"]
             if leader and processes.family(leader):

@@ -62,6 +62,14 @@ class Record(TypedDict):
     """The submission whose runner left the next attempt to the controller."""
 
 
+class TeamPart(TypedDict):
+    """A task's place among trainers and workers that run together."""
+
+    trainers: list[str]
+    """Empty for a trainer."""
+    ready: str | None
+
+
 class TaskFile(TypedDict):
     """task.json: all that the runner needs. Times are seconds, memory is MiB."""
 
@@ -93,6 +101,7 @@ class TaskFile(TypedDict):
     slices: int
     retries: int
     on_timeout: str
+    team: TeamPart | None
 
 
 class Submission(TypedDict):

@@ -7,8 +7,9 @@ import os
 import time
 
 from expgrid.errors import abridge
+from expgrid.store import team
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Outcome, Record, TaskFile
+from expgrid.store.formats import Outcome, Record, TaskFile, TeamPart
 from expgrid.units import format_duration, format_memory
 
 _RETRIED = ("exit", "oom", "gpu-oom", "lost")
@@ -25,13 +26,20 @@ def conclude(
     """Update and save the record. The outcome "done" means exit 0; outputs are checked here."""
     is_last_slice = record["slices_used"] + 1 >= task["slices"]
     has_run = record["state"] == "running"
+    if task["team"] and (cue := team.cue(execution)) and cue.outcome == outcome:
+        detail = cue.detail
     if outcome == "timeout":
-        detail = detail or f"reached its time limit of {format_duration(task['time'] or 0)}"
+        if task["time"]:
+            detail = detail or f"reached its time limit of {format_duration(task['time'])}"
+        else:
+            detail = detail or "reached the scheduler's time limit, having no time of its own"
         if task["on_timeout"] == "done" and is_last_slice and has_run:
             outcome = "done"
     if outcome == "done" and (missing := missing_outputs(execution, task)):
         outcome, detail = "missing-output", f"ended without writing {abridge(missing)}"
     close_attempt(record, outcome, ended)
+    if task["team"] and _conclude_member(execution, record, task["team"], outcome, detail):
+        return
 
     record["state"], record["reason"] = "queued", None
     if outcome == "done":
@@ -56,6 +64,21 @@ def conclude(
     if detail:
         execution.note(detail)
     execution.save(record)
+
+
+def _conclude_member(
+    execution: Execution, record: Record, part: TeamPart, outcome: Outcome, detail: str
+) -> bool:
+    if part["trainers"]:  # a worker's verdict waits for its trainers': see Team.wind_up
+        record["state"], record["detail"] = "queued", detail
+        record["reason"] = None if outcome == "done" or outcome == "preempted" else outcome
+    elif outcome == "done" and not execution.has(team.WORKERS_STARTED):
+        record["state"], record["reason"] = "failed", "missing-output"
+        record["detail"] = "its workers never started; it must write their ready file and go on"
+    else:
+        return False
+    execution.save(record)
+    return True
 
 
 def close_attempt(record: Record, outcome: Outcome, ended: float | None) -> None:

@@ -65,6 +65,7 @@ _LIFT_TRIES = 10
 
 class SlurmBackend(Scheduler):
     name = "slurm"
+    runs_teams = True
 
     def __init__(self) -> None:
         self._after_key: str | None = None
@@ -93,7 +94,7 @@ class SlurmBackend(Scheduler):
         try:
             if waited_for := self._jobs_to_wait_for():
                 return [
-                    f'jobs will wait for those named like "{self._after_key}": {abridge(waited_for, 9)}'
+                    f'tasks will wait for your "{self._after_key}" jobs: {abridge(waited_for, 9)}'
                 ]
         except Unreachable:
             return []  # looked up again before the first submission
@@ -128,6 +129,8 @@ class SlurmBackend(Scheduler):
         if self._after_any:
             going_on = {_base_id(job.id) for job in queue if not job.has_ended}
             self._after_any = [job_id for job_id in self._after_any if job_id in going_on]
+        # Of a heterogeneous job's components, the first speaks for all.
+        queue = [job for job in queue if not re.search(r"\+[1-9]", job.id)]
         by_token = {job.token: job for job in queue}
         by_id = {_base_id(job.id): job for job in queue}
         jobs: dict[str, SlurmJob | None] = {}

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from expgrid import runner
 from expgrid.backends.base import Order
+from expgrid.runner.nodes.slurm import task_geometry
 from expgrid.store.execution import RUNNER_LOG
-from expgrid.store.formats import TaskFile
+from expgrid.store.team import Member
 
 TOKEN_PREFIX = "expgrid:"
 
@@ -19,50 +20,49 @@ def job_name(label: str) -> str:
 
 
 def sbatch_line(order: Order, after_any: Sequence[str] = ()) -> list[str]:
-    task = order.task
-    extra = [*task["settings"]["extra"], *task["sbatch"]]
+    """A team is one heterogeneous job, so that Slurm starts all of it or none."""
+    groups = order.team or [[Member(order.execution, order.task, order.mem)]]
+    # Workers have no limit of their own, and any component's would end the whole job.
+    limit = max(group[0].task["time"] or 0 for group in groups)
+    dependencies = [
+        ":".join([kind, *ids])
+        for kind, ids in (("afterok", order.after), ("afterany", after_any))
+        if ids
+    ]
+    first, *others = (_component(group, order, limit, dependencies) for group in groups)
+    command = shlex.join([*runner.COMMAND, order.execution.path, order.token])
+    rest = [word for component in others for word in (":", *component)]
+    return ["sbatch", "--parsable", *first, f"--wrap=exec {command}", *rest]
+
+
+def _component(
+    group: Sequence[Member], order: Order, limit: float, dependencies: list[str]
+) -> list[str]:
+    task = group[0].task
+    settings = task["settings"]
+    extra = [*settings["extra"], *task["sbatch"]]
     # The last of two equal options wins, so the user's are joined with ours.
     comments = _take(extra, "--comment")
-    dependencies = _take(extra, "--dependency", "-d")
-    if order.after:
-        dependencies.append(":".join(["afterok", *order.after]))
-    if after_any:
-        dependencies.append(":".join(["afterany", *after_any]))
-    line = [
-        "sbatch",
-        "--parsable",
-        f"--job-name={job_name(task['label'])}",
-        f"--chdir={task['project']}",
-        f"--output={order.execution.file(RUNNER_LOG).replace('%', '%%')}",
-        "--open-mode=append",
-        "--export=ALL",
-        "--requeue" if task["settings"]["requeue"] else "--no-requeue",
-        *resource_options(task, order.mem),
+    dependencies = [*_take(extra, "--dependency", "-d"), *dependencies]
+    options = {
+        "job-name": job_name(task["label"]),
+        "chdir": task["project"],
+        "output": order.execution.file(RUNNER_LOG).replace("%", "%%"),
+        "open-mode": "append",
+        "export": "ALL",
+        **task_geometry(group),
+        "time": math.ceil(limit / 60),
+        **{key: settings[key] for key in ("account", "partition", "qos", "constraint")},
+        "exclude": ",".join(settings["exclude"]),
+        "dependency": ",".join(dependencies),
+        "kill-on-invalid-dep": dependencies and "yes",
+    }
+    return [
+        *(f"--{name}={value}" for name, value in options.items() if value),
+        "--requeue" if settings["requeue"] else "--no-requeue",
         *extra,
         f"--comment={' '.join([*comments, TOKEN_PREFIX + order.token])}",
     ]
-    if dependencies:
-        line += [f"--dependency={','.join(dependencies)}", "--kill-on-invalid-dep=yes"]
-    return [
-        *line,
-        f"--wrap=exec {shlex.join([*runner.COMMAND, order.execution.path, order.token])}",
-    ]
-
-
-def resource_options(task: TaskFile, mem: int | None) -> list[str]:
-    settings = task["settings"]
-    gpu = ["gpu", task["gpu_type"] or settings["gpu_type"], str(task["gpus"])]
-    options = {
-        "nodes": 1,
-        "ntasks": 1,
-        "cpus-per-task": task["cpus"],
-        "mem": mem and f"{mem}M",
-        "time": task["time"] and math.ceil(task["time"] / 60),
-        "gres": task["gpus"] and ":".join(filter(None, gpu)),
-        **{key: settings[key] for key in ("account", "partition", "qos", "constraint")},
-        "exclude": ",".join(settings["exclude"]),
-    }
-    return [f"--{name}={value}" for name, value in options.items() if value]
 
 
 def _take(options: list[str], *names: str) -> list[str]:

@@ -1,0 +1,58 @@
+"""Trainers and workers as one heterogeneous job."""
+
+import pytest
+
+from clusters.slurm.lab import jobs
+from harness import wait_for
+
+pytestmark = pytest.mark.alone
+
+TEAMS = """
+    experiments: {a: {params: {n: 1}}, b: {params: {n: 2}}}
+    replicas: 2
+    stages:
+      prepare: {command: "true", per: []}
+      train:
+        command: TRACE; echo {n} > {dir}/ip; hold
+        resources: {gpus: 1, gpu_type: v100, mem: 1G, time: 1h}
+      agents:
+        during: train
+        per: [experiment]
+        copies: 3
+        ready: ip
+        command: TRACE_eval; echo $ROLE $SLURM_CPUS_PER_TASK $SLURMD_NODENAME; hold
+        resources: {cpus: 2}
+"""
+
+
+def test_no_trainer_runs_while_its_workers_wait_under_a_two_job_qos(project):
+    project.site(
+        slurm={"qos": "long"},
+        stages={"agents": {"setup": "export ROLE=agent", "slurm": {"constraint": "p100"}}},
+    )
+    project.grid(TEAMS)
+    project.snakemake("--immediate-submit")
+    wait_for(lambda: len(project.starts()) == 5)
+    first = project.starts()[0][0]
+    team = [f"{first}.0", f"{first}.1", *(f"eval:{first}.{copy}" for copy in range(3))]
+    project.wait_until_holding(*team)
+    assert project.starts() == team
+    assert sorted(job["state"] for job in jobs(project)[1:]) == ["PENDING"] * 2 + ["RUNNING"] * 2
+    devices = project.devices()
+    assert {devices[f"{first}.0"], devices[f"{first}.1"]} == {"0", "1"}
+    assert project.status()[f"train/{first}.0"]["state"] == "running"
+
+    project.release(f"{first}.0")
+    project.release(f"{first}.1")
+    wait_for(lambda: len(project.starts()) == 10)
+    project.release()
+    wait_for(lambda: not project.backend.live_jobs(project))
+    assert set(project.states().values()) == {"done"}
+    assert "agent 2 n2\n" in project.expgrid("logs", "agents/b.2").out
+
+
+def test_a_team_that_can_never_fit_is_refused(project):
+    project.grid(TEAMS.replace("gpus: 1,", "gpus: 5,"))
+    text = project.snakemake("--config", "select=a.*", code=1).err
+    assert "train/a.0 failed (submit): sbatch: error: " in text
+    assert project.starts() == []

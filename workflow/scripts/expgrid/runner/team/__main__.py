@@ -1,0 +1,85 @@
+"""python -m expgrid.runner.team TOKEN FOLDER...: supervise one member for one round.
+
+Under srun, the task's rank picks its folder. TOKEN is empty where there is no scheduler.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from expgrid.runner.nodes import Node, Wait
+from expgrid.runner.supervisor import Supervisor
+from expgrid.store import files, team
+from expgrid.store.execution import RUNNER_LOG, Execution
+from expgrid.store.formats import Outcome, Record, TaskFile
+from expgrid.store.lease import Lease
+from expgrid.store.processes import Identity
+
+# Workers often crash on losing a trainer that has ended well. Their cue to stop comes in this time.
+_CRASH_PATIENCE_SECONDS = 2
+
+
+class MemberNode(Node):
+    def __init__(self, execution: Execution, task: TaskFile) -> None:
+        super().__init__(execution, task)
+        self._trainers = task["team"]["trainers"] if task["team"] else []
+        self._is_worker = bool(self._trainers)
+        self._captain = Lease(execution.team_folder() or "")
+        self._first_captain = self._captain.holder().number
+
+    def reserve(self, wait: Wait) -> list[str] | None:
+        while self._is_worker and team.cue(self.execution) != team.Cue(None):
+            if not wait("waiting for its trainers to be ready", 0.1):
+                return None
+        return super().reserve(wait)
+
+    def started(self, leader: Identity) -> None:
+        for key in self._trainers:
+            files.touch(self.execution.sibling(key).file(team.WORKERS_STARTED))
+
+    def job_id(self) -> str | None:
+        return os.environ.get("EXPGRID_JOB_ID") or None
+
+    def seconds_left(self) -> float:
+        if self._is_worker:
+            return super().seconds_left()
+        return float(os.environ["EXPGRID_JOB_END"]) - time.time()
+
+    def stop_request(self) -> Outcome | None:
+        captain = self._captain.holder()
+        if captain.presence() == "gone" or captain.number != self._first_captain:
+            return "preempted"
+        cue = team.cue(self.execution)
+        return cue.outcome if cue else None
+
+    def continues_in_place(self, record: Record) -> bool:
+        """A worker that crashes is retried at once, beside its trainers."""
+        if not self._is_worker or record["reason"] not in ("exit", "oom", "gpu-oom"):
+            return False
+        deadline = time.monotonic() + _CRASH_PATIENCE_SECONDS
+        while self.stop_request() is None and time.monotonic() < deadline:
+            time.sleep(0.1)
+        is_excused = self.stop_request() is not None
+        if not is_excused and record["retries_used"] >= self.task["retries"]:
+            return False
+        record["reason"] = None
+        record["retries_used"] += not is_excused
+        return not is_excused
+
+    def hand_back(self, record: Record, *, was_preempted: bool) -> int:
+        return 0
+
+
+def main(token: str, *folders: str) -> int:
+    rank = int(os.environ["SLURM_PROCID"]) if len(folders) > 1 else 0
+    execution = Execution(folders[rank])
+    log = os.open(execution.file(RUNNER_LOG), os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    os.dup2(log, 2)
+    Supervisor(execution, token or None, MemberNode(execution, execution.task())).run()
+    return 0  # a site may have srun kill every task when one fails
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
