@@ -1,0 +1,11 @@
+usage:
+  mandatory-flags:
+    desc: >-
+      Install the package first: pip install .
+      Then add --profile slurm, oar or ssh-docker to run anywhere but on this machine.
+    flags: ""
+  software-stack-deployment:
+    conda: false
+    apptainer: false
+    apptainer+conda: false
+  report: true
