@@ -20,9 +20,8 @@ def oar(command, *words, user=None):
     return done.stdout.strip()
 
 
-def lab(action, *words):
-    line = [Path(__file__).with_name("lab.sh"), action, FOLDER, *words]
-    return subprocess.run(line, stdout=subprocess.PIPE, text=True, check=True).stdout.strip()
+def lab(action):
+    subprocess.run([Path(__file__).with_name("lab.sh"), action, FOLDER], check=True)
 
 
 def jobs(project):
@@ -30,6 +29,19 @@ def jobs(project):
     where = f"command LIKE '%/{project.root.parent.name}/%'"
     found = json.loads(oar("oarstat", "--full", "--json", "--sql", where) or "{}")
     return [found[key] for key in sorted(found, key=int)]
+
+
+def jobs_by_name(project):
+    """The newest job of each name."""
+    return {job["name"]: job for job in jobs(project)}
+
+
+def shadow(project, command, script):
+    """Put a script before one of OAR's commands, which is `$real` in it."""
+    path = project.write(f"bin/{command}", f"#!/bin/sh\nreal=/usr/bin/{command}\n{script}\n")
+    path.chmod(0o755)
+    project.env["PATH"] = f"{path.parent}:{project.env['PATH']}"
+    return path
 
 
 def events(job):

@@ -3,17 +3,18 @@
 # It needs the packages in packages.txt.
 #   lab.sh up DIR     start with an empty database (no-op if already up)
 #   lab.sh down DIR   delete the jobs, stop the daemons, restore /etc/oar/oar.conf
-#   lab.sh sql DIR STATEMENT   run it on OAR's database, as its administrator
+#   lab.sh halt DIR   stop the database alone; `lab.sh resume DIR` starts it again
 # OAR refuses jobs from root: use `runuser -u oarlab -- oarsub ...` from DIR/home.
-# Nodes: gpu1 (two v100), gpu2 (two a100), cpu1 (16 cores, gpu IS NULL).
-# Queues: default, besteffort, long (walltime over 10 hours).
+# Nodes: gpu1 (two v100), gpu2 (two a100), cpu1 (16 cores, gpu IS NULL), and spot1 to spot3
+# (one core each; filled last, so that a test can have one to itself).
+# Queues: default, besteffort, long (walltime over 10 hours), short (cuts the walltime to 20 s).
 # One cluster per machine, because OAR's setuid clients only read /etc/oar/oar.conf.
 # Use batch jobs only: oarsub -I and -r listen on every interface.
 set -euo pipefail
 umask 022
 
 die() { echo "oar-lab: $*" >&2; exit 1; }
-[[ $#:${1-} =~ ^(2:up|2:down|3:sql)$ ]] || die "usage: $0 up|down DIR, or $0 sql DIR STATEMENT"
+[[ $# == 2 && $1 =~ ^(up|down|halt|resume)$ ]] || die "usage: $0 up|down|halt|resume DIR"
 [[ $EUID == 0 ]] || die "must run as root"
 DIR=$(realpath -m "$2")
 [[ $DIR =~ ^[A-Za-z0-9_./-]+$ ]] || die "DIR may only contain A-Z a-z 0-9 _ . / -"
@@ -41,12 +42,15 @@ healthy() { ! stopped pg/postmaster.pid && ! stopped sshd.pid && ! stopped oar/a
 active_jobs() { sql -d oar -c "SELECT job_id FROM jobs WHERE state NOT IN ('Terminated', 'Error')"; }
 drained() { [[ -z $(active_jobs) ]]; }
 
+pg_ctl() { runuser -u postgres -- "$PG_BIN/pg_ctl" -sw -D "$STATE/pg" -l "$STATE/pg/log" "$@" </dev/null; }
+halt() { pg_ctl stop -m fast; }
+resume() { pg_ctl start -o "-h 127.0.0.1 -p $PG_PORT -k $STATE/pg -F -c shared_buffers=16MB"; }
+
 start_database() {
     install -d -o postgres -m 700 "$STATE/pg"
     runuser -u postgres -- "$PG_BIN/initdb" -D "$STATE/pg" -N -E UTF8 --locale=C \
         --auth-local=peer --auth-host=scram-sha-256 >/dev/null
-    runuser -u postgres -- "$PG_BIN/pg_ctl" -sw -D "$STATE/pg" -l "$STATE/pg/log" start \
-        -o "-h 127.0.0.1 -p $PG_PORT -k $STATE/pg -F -c shared_buffers=16MB" </dev/null
+    resume
     sql <<<"CREATE ROLE oar LOGIN PASSWORD '$PASSWORD'; CREATE DATABASE oar OWNER oar;"
     {
         echo "SET ROLE oar;"
@@ -59,15 +63,19 @@ INSERT INTO resources (network_address, host, core, gpu, gpunum, gpudevice, stat
     ('gpu2', 'gpu2', 3, 3, 1, 0, 1), ('gpu2', 'gpu2', 4, 4, 2, 1, 1);
 INSERT INTO resources (network_address, host, core, state_num)
     SELECT 'cpu1', 'cpu1', core, 1 FROM generate_series(5, 20) AS core;
+INSERT INTO resources (network_address, host, core, state_num)
+    SELECT 'spot' || n, 'spot' || n, 20 + n, 1 FROM generate_series(1, 3) AS n;
 UPDATE resources SET memnode = 65536,
     gpu_model = CASE host WHEN 'gpu1' THEN 'v100' WHEN 'gpu2' THEN 'a100' END;
 INSERT INTO queues (queue_name, priority, scheduler_policy)
-    SELECT 'long', 1, scheduler_policy FROM queues WHERE queue_name = 'default';
+    SELECT name, 1, scheduler_policy FROM queues, unnest(ARRAY['long', 'short']) AS name
+    WHERE queue_name = 'default';
 INSERT INTO admission_rules (priority, enabled, rule) VALUES (18, 'YES', $rule$
 if ($queue_name eq "default" and grep { $_->[1] > 36000 } @{$ref_resource_list}) {
     $queue_name = "long";
     print("[ADMISSION RULE] Automatically redirect in the long queue\n");
-}$rule$);
+}
+if ($queue_name eq "short") { $_->[1] = 20 for @{$ref_resource_list}; }$rule$);
 SQL
     } | sql -d oar
 }
@@ -200,4 +208,4 @@ up() {
     echo "OAR is up in $DIR"
 }
 
-if [[ $1 == sql ]]; then sql -d oar -c "$3"; else "$1"; fi
+"$1"

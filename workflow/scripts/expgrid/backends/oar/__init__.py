@@ -108,13 +108,8 @@ class OarBackend(Scheduler):
         jobs = read_jobs([submission for _, submission in submitted])
         self._placer.observe(jobs, submitted)
         # Of a job and its resubmissions, the newest stands for them all.
-        by_token = {job.token: job for job in jobs}
-        # A site may rewrite commands, and ids start again when OAR is reinstalled.
-        found = {
-            e.key: by_token.get(s["token"])
-            or next((job for job in reversed(jobs) if s["token"] in job.command), None)
-            for e, s in submitted
-        }
+        by_word = {word: job for job in jobs for word in job.words}
+        found = {e.key: by_word.get(submission["token"]) for e, submission in submitted}
         gone = [s["id"] for e, s in submitted if s["id"] and found[e.key] is None]
         endings = read_endings(gone) if gone else {}
         statuses = {}
@@ -128,7 +123,7 @@ class OarBackend(Scheduler):
     def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
         # A job that OAR has not confirmed is not deleted by id alone; its runner will not start.
         if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
-            raise Unreachable(unconfirmed[0].detail)
+            raise Unreachable(f"{unconfirmed[0].detail}; queued jobs will not start their commands")
         # oardel kills without warning, so runners first get the time to stop their commands.
         at_work = [job for job in jobs if job[0].lease().holder().is_beating()]
         _oardel([status for execution, status in jobs if (execution, status) not in at_work])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import pwd
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,11 +21,9 @@ _QUEUED = ("Waiting", "Hold", "toAckReservation", "toLaunch", "Launching")
 _ACTIVE = (*_QUEUED, "Running", "Suspended", "Resuming", "Finishing")
 # Any other state, also one that a later OAR adds, is taken for a job that goes on.
 _ENDED = ("Terminated", "Error")
-# In this order, because every kill comes with a FRAG_JOB_REQUEST.
 _KILLS: dict[str, tuple[Outcome, str]] = {
     "WALLTIME": ("timeout", "was killed at its walltime"),
     "BESTEFFORT_KILL": ("preempted", "was evicted"),
-    "FRAG_JOB_REQUEST": ("cancelled", "was deleted"),
 }
 _ROUTINE_EVENTS = ("SWITCH_INTO_", "CHECKPOINT", "SCHEDULER_PRIORITY_")
 _CLOCK_SKEW_SECONDS = 86400
@@ -36,7 +35,8 @@ Events = dict[str, str]
 class OarJob(NamedTuple):
     id: str
     state: str
-    command: str = ""
+    words: frozenset[str] = frozenset()
+    """Of its command. A submission's token is among them, also after a resubmission."""
     owner: str = ""
     queue: str = ""
     properties: str = ""
@@ -46,11 +46,8 @@ class OarJob(NamedTuple):
     expected_start: int = 0
     wait_status: int | None = None
     events: Events | None = None
-
-    @property
-    def token(self) -> str:
-        """The command's last word, which a resubmitted job keeps."""
-        return self.command.rstrip("'\"); \n").rpartition(" ")[2]
+    gpus: int | None = None
+    """Known only for a job that we have just submitted."""
 
     @property
     def has_ended(self) -> bool:
@@ -76,6 +73,11 @@ class OarJob(NamedTuple):
         events = self.events or {}
         if kill := next((kill for event, kill in _KILLS.items() if event in events), None):
             return kill
+        if (request := events.get("FRAG_JOB_REQUEST")) is not None:  # comes with every kill
+            if not request.startswith("User oar "):
+                return "cancelled", f"was deleted: {request}"
+            # OAR does so when the job's node is declared Absent or Dead.
+            return "preempted" if self.host else None, "was deleted by OAR itself"
         if self.wait_status == RESUBMIT_STATUS << 8:
             return "preempted", "ended, and its task goes on"
         if faults := [event for event in events if not event.startswith(_ROUTINE_EVENTS)]:
@@ -149,7 +151,7 @@ def _job(key: str, row: dict[str, Any]) -> OarJob:
     return OarJob(
         id=key,
         state=row["state"],
-        command=text("command"),
+        words=frozenset(re.findall(r"\w+", text("command"))),
         owner=text("owner", "user"),
         queue=text("queue", "queue_name"),
         properties=text("properties"),

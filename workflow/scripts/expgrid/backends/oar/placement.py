@@ -28,7 +28,6 @@ class Placer:
         self._seen_at = -math.inf
         self._executions: dict[str, Execution] = {}
         """By token."""
-        self._gpus: dict[str, int] = {}
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._free: set[str] | None = None
 
@@ -61,13 +60,17 @@ class Placer:
     def count(self, order: Order, placement: Placement, *, is_real: bool = True) -> None:
         """Add a job that the last poll has not seen."""
         is_long = _is_long(order.task) and not placement.is_besteffort
-        token = order.token if is_real else order.execution.key
-        queue = order.task["settings"]["long_queue"] if is_long else ""
-        condition = among_hosts(placement.hosts)
-        self._jobs.append(OarJob("", "Waiting", token, queue=queue, properties=condition))
-        self._gpus[token] = order.task["gpus"]
+        job = OarJob(
+            id="",
+            state="Waiting",
+            words=frozenset([order.token]),
+            queue=order.task["settings"]["long_queue"] if is_long else "",
+            properties=among_hosts(placement.hosts),
+            gpus=order.task["gpus"],
+        )
+        self._jobs.append(job)
         if is_real:
-            self._executions[token] = order.execution
+            self._executions[order.token] = order.execution
 
     def _is_besteffort(self, task: TaskFile) -> bool:
         settings = task["settings"]
@@ -89,8 +92,9 @@ class Placer:
         if self._free is None:
             self._free = set()  # so that a failure is not repeated for every job
             self._free = read_free_resources(sorted(set().union(*self._layouts.values())))
-        released = (job.resources for job in self._jobs if job.resources and self._is_over(job))
-        free = self._free.union(*released)
+        theirs = {resource for host in hosts for gpu in layout[host].values() for resource in gpu}
+        running_there = (job for job in self._jobs if not theirs.isdisjoint(job.resources))
+        free = self._free.union(*(job.resources for job in running_there if self._is_over(job)))
         room = {host: sum(gpu <= free for gpu in layout[host].values()) for host in hosts}
         for job in self._jobs:
             kept_to = [host for host in hosts if f"'{host}'" in job.properties]
@@ -105,15 +109,19 @@ class Placer:
 
     def _is_over(self, job: OarJob) -> bool:
         """A task's successor is submitted at once, before OAR has noticed that it ended."""
-        if (execution := self._executions.get(job.token)) is None:
+        if (execution := self._execution_of(job)) is None:
             return False
         submission = execution.submission()
-        return submission is None or submission["token"] != job.token
+        return submission is None or submission["token"] not in job.words
 
     def _gpus_of(self, job: OarJob) -> int:
-        if job.token not in self._gpus and (execution := self._executions.get(job.token)):
-            self._gpus[job.token] = execution.task()["gpus"]
-        return self._gpus.get(job.token, 1)
+        if job.gpus is not None:
+            return job.gpus
+        execution = self._execution_of(job)
+        return execution.task()["gpus"] if execution else 1
+
+    def _execution_of(self, job: OarJob) -> Execution | None:
+        return next((self._executions[w] for w in job.words if w in self._executions), None)
 
 
 def _is_long(task: TaskFile) -> bool:

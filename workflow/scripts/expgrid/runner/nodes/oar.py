@@ -9,8 +9,8 @@ import signal
 import time
 from contextlib import suppress
 
-from expgrid.errors import UserError
 from expgrid.gpus.probe import ProbeError, probe
+from expgrid.runner.command import NotStarted
 from expgrid.runner.nodes import Node, Wait
 from expgrid.store import files
 from expgrid.store.execution import Execution
@@ -59,7 +59,7 @@ class OarNode(Node):
         else:
             devices, source = granted, f"the property {name} of its resources"
         if len(devices) < wanted:
-            raise UserError(
+            raise NotStarted(
                 f"the job has {len(devices)} of {wanted} GPUs according to {source}; check "
                 "gpu_request, gpu_devices and device_property in config/sites.yaml"
             )
@@ -109,7 +109,7 @@ class OarNode(Node):
             time.sleep(0.5)
 
     def _until_walltime(self) -> float:
-        margin = min(_MARGIN_SECONDS, self._walltime / 8)
+        margin = min(_MARGIN_SECONDS, self._walltime / 4)
         return self._began + self._walltime - margin - time.time()
 
     def _is_cut_short(self) -> bool:
