@@ -13,6 +13,7 @@ import time
 from contextlib import chdir
 from html import escape
 from pathlib import Path
+from unittest.mock import patch
 
 from rich.console import Console
 from rich.text import Text
@@ -169,7 +170,7 @@ def main(folder: Path) -> None:
         project = Project(Source.find(None), Options())
         write_records(project)
         plan = project.plan()
-        with control(project.store):
+        with patch("expgrid.store.processes.hostname", lambda: "login1"), control(project.store):
             lines = Screen(plan, project.grid.tasks).lines(COLUMNS, Room(10, 10, 4, 1))
         (folder / "status.svg").write_text(terminal_picture([Text("$ expgrid status"), *lines]))
         nodes = fold(plan.jobs, fitting_coordinates(project.grid, plan.jobs))

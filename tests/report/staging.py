@@ -80,7 +80,8 @@ class Staged(Project):
         project = self.open()
         plan = project.plan(ask_schedulers=False)
         preparer = Preparer(project, plan)
-        jobs = [j for j in plan.jobs if j.state == "waiting" and fnmatchcase(str(j), pattern)]
+        can_start = (j for j in plan.jobs if j.state == "waiting" or (j.trainers and not j.stored))
+        jobs = [job for job in can_start if fnmatchcase(str(job), pattern)]
         assert jobs, f"{pattern} matches no waiting task"
         for job in jobs:
             assert all(need.record for need in job.needs), f"{job} needs an unstarted task"

@@ -101,3 +101,17 @@ def test_text_formats_need_no_graphviz(stage, monkeypatch):
     for name, start in {"dag.dot": "digraph", "dag.mmd": "flowchart"}.items():
         staged.expgrid("dag", "-o", name)
         assert (staged.root / name).read_text().startswith(start)
+
+
+def test_workers_hang_on_their_trainer(stage):
+    staged = stage("""
+        experiments: {a: {}}
+        stages:
+          train: {command: train}
+          actor: {during: train, copies: 30, command: act}
+    """)
+    assert graph(staged, "actor")[0] == {
+        "train a": ("waiting", "waiting"),
+        "actor a": ("30 tasks", "30 waiting", "waiting"),
+    }
+    assert "n0 -> n1 [style=dashed" in staged.expgrid("dag").out

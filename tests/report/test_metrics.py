@@ -193,3 +193,20 @@ def test_no_cell_becomes_a_formula_and_numbers_stay_as_typed():
     frame = pd.DataFrame({"=h": [*formulas, *values, "a\r=b"]}, dtype=object)
     cells = [cell for (cell,) in csv.reader(io.StringIO(to_csv(frame), newline=""))]
     assert cells == ["'=h", *(f"'{text}" for text in formulas), *values, "a\n=b"]
+
+
+def test_each_worker_has_its_own_column_and_counts_only_if_its_trainer_is_done(stage):
+    staged = stage("""
+        replicas: 2
+        experiments: {a: {}}
+        stages:
+          train: {command: train}
+          actor: {during: train, copies: 2, command: "act {copy}"}
+    """)
+    staged.finish("train/a.0")
+    staged.fail("train/a.1")
+    staged.finish("actor/*.0", {"reward": 1})
+    staged.finish("actor/*.1", {"reward": 2})
+    runs, summary = tables(staged)
+    assert [(r["actor.0.reward"], r["actor.1.reward"]) for r in runs] == [("1", "2"), ("", "")]
+    assert summary["actor.1.reward"]["note"] == "1 failed"

@@ -99,6 +99,8 @@ def test_variants_are_picked_on_dev_for_each_language_and_reported_on_test(stage
     assert list(figures(staged, "--all-variants")) == ["base", "net_lr-1", "net_lr-2"]
     seconds = figures(staged, "--metric", "seconds", "--lower-is-better")["net"]
     assert seconds["de variant"] == "net_lr-1"
+    staged.grid(f"{SWEEP}    exclude: [{{lr: 1, lang: de}}]")
+    assert figures(staged)["net"]["de variant"] == "net_lr-2"
 
 
 def test_a_pick_is_provisional_until_all_are_in_and_never_made_on_test(stage):
@@ -249,7 +251,7 @@ def test_latex_is_booktabs(stage):
     staged.fail("train/net.de.0")
     lines = finished(staged, accuracy).expgrid("table", "--format", "latex").out.splitlines()
     assert lines[2:6] == [
-        r"\begin{tabular}{lrrrr}",
+        r"\begin{tabular}{lllll}",
         r"\toprule",
         r"variant & de & es & eu & average \\",
         r"\midrule",

@@ -76,7 +76,7 @@ def run(arguments: Namespace) -> None:
 def _with_needs(plan: Plan, tasks: Sequence[Task]) -> list[Job]:
     wanted = {plan.job(task) for task in tasks}
     for job in reversed(plan.jobs):
-        wanted.update(job.needs if job in wanted else ())
+        wanted.update((*job.needs, *job.trainers) if job in wanted else ())
     return [job for job in plan.jobs if job in wanted]
 
 

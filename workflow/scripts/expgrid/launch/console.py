@@ -53,7 +53,7 @@ say = _standard_error.say
 
 @contextmanager
 def showing(launch: Launch) -> Iterator[None]:
-    """Show progress in place of Snakemake's page per task, unless -p, -q or --verbose is given.
+    """Show progress in place of Snakemake's page per task, unless -p or --verbose is given.
 
     Only Snakemake's handler for the terminal is filtered: its log file and plugins get everything.
     """
@@ -63,8 +63,8 @@ def showing(launch: Launch) -> Iterator[None]:
     with ExitStack() as stack:
         logger.addFilter(_is_not_about_runner)
         stack.callback(logger.removeFilter, _is_not_about_runner)
-        if handler and not wants_detail and not _is_quiet(handler):
-            display = _Display(launch, has_colour=not getattr(handler, "nocolor", False))
+        if handler and not wants_detail:
+            display = _Display(launch, handler)
             stack.callback(display.close)
             handler.addFilter(display.is_shown)
             stack.callback(handler.removeFilter, display.is_shown)
@@ -82,8 +82,9 @@ def _is_quiet(handler: logging.Handler) -> bool:
 
 
 class _Display:
-    def __init__(self, launch: Launch, *, has_colour: bool) -> None:
-        self._launch, self._has_colour = launch, has_colour
+    def __init__(self, launch: Launch, handler: logging.Handler) -> None:
+        self._launch, self._is_quiet = launch, _is_quiet(handler)
+        self._has_colour = not getattr(handler, "nocolor", False)
         self._sorter = Sorter(frozenset(launch.project.grid.stages))
         self._has_bar = sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb"
         self._progress: Progress | None = None
@@ -93,6 +94,8 @@ class _Display:
 
     def is_shown(self, record: logging.LogRecord) -> bool:
         kind, execution = self._sorter.sort(record)
+        if self._is_quiet:
+            return kind in ("other", "error")
         if kind == "other":
             _standard_error.set_foot("")
         elif execution and (job := (progress := self._begin()).jobs.get(execution)):

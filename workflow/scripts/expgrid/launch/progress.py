@@ -43,9 +43,10 @@ class Progress:
     def follow(self, job: Job) -> None:
         """From when Snakemake starts it. Until then its record may be that of an old failure."""
         with self._lock:
-            if self._states[job] == "waiting":
-                self._followed[job] = None
-                self._set(job, "queued")
+            for member in self._plan.team(job) or [job]:  # workers start with their trainer
+                if self._states.get(member) == "waiting":
+                    self._followed[member] = None
+                    self._set(member, "queued")
 
     def look(self, job: Job) -> None:
         with self._lock, suppress(OSError, UserError):

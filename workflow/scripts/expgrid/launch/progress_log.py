@@ -25,6 +25,10 @@ _KINDS: dict[str, Kind] = {"job_info": "start", "job_finished": "end", "job_erro
 class Sorter:
     def __init__(self, stages: frozenset[str]) -> None:
         self._stages = stages
+        # A worker's stamp is there before its own job starts.
+        self._early_stamps = tuple(
+            f"Warning: the following output files of rule {stage} were not" for stage in stages
+        )
         self._executions: dict[int, str | None] = {}
         """By Snakemake's job id. None for a target such as `all`, which does nothing."""
 
@@ -43,4 +47,5 @@ class Sorter:
             return (kind, found) if (found := self._executions[number]) else ("routine", None)
         is_routine = event in _ROUTINE_EVENTS or message.startswith(_EPILOGUE)
         is_routine |= record.levelno == INFO and message.startswith(_ROUTINE_MESSAGES)
+        is_routine |= message.startswith(self._early_stamps)
         return "routine" if is_routine else "other", None

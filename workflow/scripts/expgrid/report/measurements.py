@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from expgrid.errors import UserError, abridge, suggest
 from expgrid.grid.runs import Run
+from expgrid.plan.inventory import State
 from expgrid.plan.jobs import Job, Plan
 from expgrid.report.metrics import Metric, is_number, read_metrics
+from expgrid.report.states import worst
 
 RUN_COLUMNS = ("run", "experiment", "variant", "replica", "state", "note")
 SUMMARY_COLUMNS = ("metric", "mean", "std", "n", "expected", "note")
@@ -70,7 +72,7 @@ class Measurements:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.grid = plan, plan.grid
         self.jobs_of = _jobs_by_run(plan)
-        self._measured = {job: read_metrics(job) for job in plan.jobs if job.state == "done"}
+        self._measured = {job: read_metrics(job) for job in plan.jobs if _standing(job) == "done"}
         self._scripts: dict[Job, frozenset[tuple[str, str, str]]] = {}
         taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS}
         self.axes = {a: f"axis.{a}" if a in taken else a for a in sorted(self.grid.file.axes)}
@@ -174,8 +176,8 @@ class Measurements:
         return kinds == {True}
 
     def _flaw(self, job: Job, value: Metric | None) -> str:
-        if job.state != "done":
-            return job.state
+        if job not in self._measured:
+            return _standing(job)
         if value is None:
             return "malformed" if self._measured[job].is_malformed else "missing"
         if isinstance(value, str):
@@ -193,6 +195,13 @@ class Measurements:
             )
             self._scripts[job] = own.union(*map(self._scripts_run, job.needs))
         return self._scripts[job]
+
+
+def _standing(job: Job) -> State:
+    """A worker that its trainer's failure has stopped is done, but its figures are partial."""
+    if job.state == "done" and job.trainers:
+        return worst(trainer.state for trainer in job.trainers)
+    return job.state
 
 
 def _jobs_by_run(plan: Plan) -> dict[Run, dict[Reporter, Job]]:

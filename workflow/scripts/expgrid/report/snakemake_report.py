@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from expgrid.errors import describe
 from expgrid.report.measurements import Measurements
 from expgrid.report.views import write_tables
 
@@ -31,7 +32,11 @@ def tables_for_report(
             return f"Missing metadata for file {grid.results}/store/" not in str(record.msg)
 
         logging.getLogger("snakemake.logging").addFilter(is_about_other_file)
-        paths = write_tables(Measurements(grid.launch.plan))
+        try:
+            paths = write_tables(Measurements(grid.launch.plan))
+        except OSError as error:  # a colleague's folder, say
+            print(f"warning: the report has no tables: {describe(error)}", file=sys.stderr)
+            return []
         return [
             flag(os.path.relpath(path), category="Tables", labels={"file": os.path.basename(path)})
             for path in paths

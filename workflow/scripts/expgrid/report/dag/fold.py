@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations
 
 from expgrid.grid.load import Grid
 from expgrid.grid.model import Resources
@@ -17,7 +16,7 @@ from expgrid.report.states import tally, worst
 from expgrid.report.text import printable, shorten
 from expgrid.units import count
 
-_MOST_NODES_IN_A_STAGE = 12
+_MOST_NODES_IN_A_COLUMN = 12
 _WIDEST_NAME = 48
 
 
@@ -30,6 +29,8 @@ class Node:
     gpus: set[tuple[int, str | None]] = field(default_factory=set)
     """Each number and type of GPUs that one of its jobs has."""
     needs: dict[Node, None] = field(default_factory=dict)
+    during: dict[Node, None] = field(default_factory=dict)
+    """The trainers of workers."""
 
     @property
     def title(self) -> str:
@@ -72,26 +73,43 @@ def fold(
     by: Collection[str] | None,
     resources: Callable[[Task], Resources] = Task.resources,
 ) -> list[Node]:
-    """A node per stage and value of the coordinates in `by`; per job, if that is None."""
+    """A node per stage and value of the coordinates in `by`; per job, if that is None.
+
+    Each job must follow those that it needs.
+    """
     nodes: dict[tuple[str, ...], Node] = {}
     node_of: dict[Job, Node] = {}
     for job in jobs:
-        stage, *point = key = (job.task.stage.name, job.task.name) if by is None else _key(job, by)
+        stage, *point = key = _key(job, by)
         if key not in nodes:
             name = shorten(join_name(point), _WIDEST_NAME) if point else ""
             nodes[key] = Node(f"n{len(nodes)}", stage, name)
         node = node_of[job] = nodes[key]
         node.jobs.append(job)
         node.gpus.add(_gpus(job, resources(job.task)))
-        node.needs.update((node_of[need], None) for need in job.needs if need in node_of)
+        node.during.update((node_of[trainer], None) for trainer in job.trainers)
+        # An edge that two others imply only clutters the picture.
+        implied = {need for earlier in (*job.needs, *job.trainers) for need in earlier.needs}
+        node.needs.update((node_of[need], None) for need in job.needs if need not in implied)
     return list(nodes.values())
 
 
 def fitting_coordinates(grid: Grid, jobs: Sequence[Job]) -> tuple[str, ...] | None:
     """The most detail that fits a screen. Replicas are folded first, then axes, then variants."""
-    if max(Counter(job.task.stage.name for job in jobs).values()) <= _MOST_NODES_IN_A_STAGE:
-        return None
-    return next((by for by in _foldings(grid) if _fits(jobs, by)), ())
+    columns: dict[str, int] = {}
+    for name, stage in grid.stages.items():
+        before = [*stage.needs, *filter(None, [stage.settings.during])]
+        columns[name] = 1 + max((columns[earlier] for earlier in before), default=0)
+
+    def fits(by: Collection[str] | None) -> bool:
+        seen: dict[int, set[tuple[str, ...]]] = defaultdict(set)
+        for job in jobs:
+            (keys := seen[columns[job.task.stage.name]]).add(_key(job, by))
+            if len(keys) > _MOST_NODES_IN_A_COLUMN:
+                return False
+        return True
+
+    return next(filter(fits, (None, *_foldings(grid))), ())
 
 
 def _foldings(grid: Grid) -> Iterator[tuple[str, ...]]:
@@ -99,20 +117,13 @@ def _foldings(grid: Grid) -> Iterator[tuple[str, ...]]:
     for model in ("variant", "experiment"):
         for kept in range(len(axes), -1, -1):
             yield model, *axes[:kept]
-    yield from combinations(axes, 1)
+    yield from ((axis,) for axis in axes)
 
 
-def _fits(jobs: Sequence[Job], by: Collection[str]) -> bool:
-    seen: dict[str, set[tuple[str, ...]]] = {}
-    for job in jobs:
-        (keys := seen.setdefault(job.task.stage.name, set())).add(_key(job, by))
-        if len(keys) > _MOST_NODES_IN_A_STAGE:
-            return False
-    return True
-
-
-def _key(job: Job, by: Collection[str]) -> tuple[str, ...]:
+def _key(job: Job, by: Collection[str] | None) -> tuple[str, ...]:
     stage, run = job.task.stage, job.task.runs[0]
+    if by is None:
+        return stage.name, job.task.name
     key = [stage.name]
     if "experiment" in stage.per and ("variant" in by or "experiment" in by):
         key.append(run.variant if "variant" in by else run.experiment)

@@ -14,8 +14,9 @@ from expgrid.report.dag.fold import Node
 from expgrid.report.states import COLOURS, shares
 
 INSTALL_GRAPHVIZ = "apt install graphviz, brew install graphviz or conda install graphviz"
-_BAR_POINTS = 130
-_INCHES_PER_CHARACTER = 0.07
+_NARROWEST_BAR = 80
+_POINTS_PER_CHARACTER = 4.7
+_DURING = 'style=dashed, arrowhead=none, label="during", fontname="Helvetica", fontsize=9'
 _TINT = 0.14
 _PATIENCE_SECONDS = 300
 
@@ -23,35 +24,39 @@ _PATIENCE_SECONDS = 300
 def as_dot(nodes: Sequence[Node]) -> str:
     lines = [
         "digraph expgrid {",
-        '  graph [rankdir=LR, bgcolor=white, pad=0.15, nodesep=0.14, ranksep=0.7, tooltip=" "]',
+        '  graph [rankdir=LR, bgcolor=white, pad=0.15, nodesep=0.14, ranksep=0.8, tooltip=" "]',
         '  node [shape=box, style="rounded,filled", fontname="Helvetica", fontsize=11,',
         '        fontcolor="#1c2128", penwidth=1.2, margin="0.1,0.05", tooltip=" "]',
-        '  edge [color="#8c959f", arrowsize=0.6, tailport=e, headport=w]',
+        '  edge [color="#8c959f", arrowsize=0.6, headport=w]',
     ]
     longest: dict[str, int] = defaultdict(int)  # so that the nodes of a stage are equally wide
     for node in nodes:
         longest[node.stage] = max(longest[node.stage], *map(len, node.facts))
     for node in nodes:
         colours = f'color="{COLOURS[node.state]}", fillcolor="{_tint(node)}"'
-        width = f"width={longest[node.stage] * _INCHES_PER_CHARACTER:.2f}"
-        lines.append(f"  {node.id} [{colours}, {width}, label=<{_dot_label(node)}>]")
+        width = max(round(longest[node.stage] * _POINTS_PER_CHARACTER), _NARROWEST_BAR)
+        size, label = f"width={(width + 20) / 72:.2f}", _dot_label(node, width)
+        lines.append(f"  {node.id} [{colours}, {size}, label=<{label}>]")
     lines += [f"  {need.id} -> {node.id}" for node in nodes for need in node.needs]
+    for node in nodes:
+        lines += [f"  {trainer.id} -> {node.id} [{_DURING}]" for trainer in node.during]
     return "\n".join([*lines, "}\n"])
 
 
-def _dot_label(node: Node) -> str:
+def _dot_label(node: Node, width: int) -> str:
     name = f" {_dot_text(node.name)}" if node.name else ""
-    rows = [f"<td><b>{_dot_text(node.stage)}</b>{name}</td>"]
-    rows += [f'<td><font point-size="9">{_dot_text(fact)}</font></td>' for fact in node.facts]
+    rows = [f"<b>{_dot_text(node.stage)}</b>{name}"]
+    rows += [f'<font point-size="9">{_dot_text(fact)}</font>' for fact in node.facts]
     if len(node.jobs) > 1:
         cells = "".join(
             f'<td width="{width}" height="5" bgcolor="{COLOURS[state]}"></td>'
-            for state, width in shares(node.states, _BAR_POINTS)
+            for state, width in shares(node.states, width)
         )
-        size = f'fixedsize="true" width="{_BAR_POINTS}" height="5"'
+        size = f'fixedsize="true" width="{width}" height="5"'
         bar = f'<table {size} border="0" cellspacing="0" cellpadding="0"><tr>{cells}</tr></table>'
-        rows.append(f"<td>{bar}</td>")
-    body = "".join(f"<tr>{row}</tr>" for row in rows)
+        rows.append(bar)
+    # Centred text would drift wherever the viewer's font is not the one that Graphviz measured.
+    body = "".join(f'<tr><td align="left" width="{width}">{row}</td></tr>' for row in rows)
     return f'<table border="0" cellspacing="0" cellpadding="1">{body}</table>'
 
 
@@ -66,6 +71,7 @@ def as_mermaid(nodes: Sequence[Node]) -> str:
         label = "<br>".join([title, *map(_mermaid_text, node.facts)])
         lines.append(f'  {node.id}["{label}"]:::{node.state}')
     lines += [f"  {need.id} --> {node.id}" for node in nodes for need in node.needs]
+    lines += [f"  {trainer.id} -. during .- {n.id}" for n in nodes for trainer in n.during]
     for state, node in {node.state: node for node in nodes}.items():
         lines.append(f"  classDef {state} fill:{_tint(node)},stroke:{COLOURS[state]},color:#1c2128")
     return "\n".join(lines) + "\n"

@@ -50,8 +50,9 @@ def heat_map(pivot: Pivot, layout: Layout) -> HeatMap | None:
     skipped = int(_OUTLYING * len(means))
     low, high = means[skipped], means[-1 - skipped]
     is_lower = bool(pivot.request.lower_is_better)
-    palest, darkest = (high, low) if is_lower else (low, high)
-    ends = (layout.number(palest), layout.number(darkest))
+    lowest = "≤ " * bool(skipped) + layout.number(low)
+    highest = "≥ " * bool(skipped) + layout.number(high)
+    ends = (highest, lowest) if is_lower else (lowest, highest)
     return HeatMap(layout.results(), low, high, is_lower, ends)
 
 

@@ -25,7 +25,7 @@ def as_text(table: Table) -> Iterator[Text]:
     meanings = [
         "the best" if position == 0 else "the interval excludes 0"
         for position, section in enumerate(table.sections)
-        if any(entry.is_bold for group in section.groups for row in group for entry in row.entries)
+        if any(entry.is_bold for row in section.rows for entry in row.entries)
     ]
     if notes := [f"* {'; in differences, '.join(meanings)}."] * bool(meanings) + table.notes:
         yield Text()
@@ -33,13 +33,9 @@ def as_text(table: Table) -> Iterator[Text]:
 
 
 def _text_section(section: Section) -> Iterator[Text]:
-    rows = [row for group in section.groups for row in group]
-    widths = [
-        max((len(row.entries[i].number) for row in rows), default=0)
-        for i in range(len(section.headings))
-    ]
+    widths = section.number_widths()
     cells = [[Text(heading) for heading in (*section.corner, *section.headings)]]
-    for row in rows:
+    for row in section.rows:
         cells.append([*map(Text, row.labels), *map(_text_entry, row.entries, widths)])
     heading, *lines = aligned(cells, gap=3)
     rule = Text("─" * max(line.cell_len for line in (heading, *lines)), "dim")
@@ -63,9 +59,9 @@ def as_markdown(table: Table) -> str:
     for section in table.sections:
         lines = [
             [_escaped(heading) for heading in (*section.corner, *section.headings)],
-            [":--"] * len(section.corner) + ["--:"] * len(section.headings),
+            [":--"] * (len(section.corner) + len(section.headings)),
         ]
-        for row in (row for group in section.groups for row in group):
+        for row in section.rows:
             lines.append([*map(_escaped, row.labels), *map(_markdown_entry, row.entries)])
         rows = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
         paragraphs += [f"**{_escaped(section.title.strip())}**", rows]

@@ -54,12 +54,14 @@ def _if_unicode_engine(match: re.Match[str]) -> str:
 
 def _tabular(section: Section) -> Iterator[str]:
     yield f"% {section.title}"
-    yield rf"\begin{{tabular}}{{{'l' * len(section.corner)}{'r' * len(section.headings)}}}"
+    yield rf"\begin{{tabular}}{{{'l' * (len(section.corner) + len(section.headings))}}}"
     yield r"\toprule"
     yield _row([escape(heading) for heading in (*section.corner, *section.headings)])
+    widths = section.number_widths()
     for group in section.groups:
         yield r"\midrule"
-        yield from (_row([*map(escape, row.labels), *map(_entry, row.entries)]) for row in group)
+        for row in group:
+            yield _row([*map(escape, row.labels), *map(_entry, row.entries, widths)])
     yield r"\bottomrule"
     yield r"\end{tabular}"
 
@@ -68,10 +70,11 @@ def _row(cells: list[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _entry(entry: Entry) -> str:
+def _entry(entry: Entry, number_width: int) -> str:
     words = [escape(entry.name)]
     if entry.number:
-        math = _number(entry.number)
+        padding = "0" * (number_width - len(entry.number))
+        math = rf"\phantom{{{padding}}}" * bool(padding) + _number(entry.number)
         math += rf" \pm {_number(entry.spread)}" if entry.spread else ""
         math += rf"\ [{', '.join(map(_number, entry.interval))}]" if entry.interval else ""
         math = rf"\mathbf{{{math}}}" if entry.is_bold else math

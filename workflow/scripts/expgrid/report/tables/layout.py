@@ -56,6 +56,15 @@ class Section:
     groups: list[list[Row]]
     """A rule separates one from the next."""
 
+    @property
+    def rows(self) -> list[Row]:
+        return [row for group in self.groups for row in group]
+
+    def number_widths(self) -> list[int]:
+        """Of each column's longest number. Padded to that, the decimal points line up."""
+        columns = zip(*(row.entries for row in self.rows), strict=True)
+        return [max(len(entry.number) for entry in column) for column in columns]
+
 
 @dataclass
 class Table:

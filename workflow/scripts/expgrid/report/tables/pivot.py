@@ -96,8 +96,14 @@ class Pivot:
         return groups
 
     def _cell(self, variants: dict[str, list[Run]]) -> Cell:
-        picked, is_provisional = self._pick(variants) if len(variants) > 1 else (None, False)
-        runs = variants[picked] if picked else next(iter(variants.values()))
+        runs = next(iter(variants.values()))
+        is_swept = bool(self._measurements.grid.file.experiments[runs[0].experiment].sweep)
+        picked, is_provisional = None, False
+        if len(variants) > 1:
+            picked, is_provisional = self._pick(variants)
+            runs = variants[picked] if picked else runs
+        elif self.request.select_on and is_swept:
+            picked = runs[0].variant  # the others are excluded here
         sample = self._measurements.sample(self.request.metric, runs)
         if is_provisional and not picked:  # never fall back on the reported metric
             sample = Sample(sample.expected, left_out=sample.left_out)
