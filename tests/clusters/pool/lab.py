@@ -3,9 +3,12 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 from pathlib import Path
 
+from expgrid.store.execution import Execution
+from harness import wait_for
 from harness.project import Backend
 
 LAB = Path(os.environ.get("EXPGRID_LAB", "/tmp/expgrid-lab"))
@@ -37,6 +40,16 @@ def containers(project, *hosts):
             if (label := json.loads(text))["folder"].startswith(f"{project.root}/"):
                 found[label["label"]] = name
     return found
+
+
+def runner_of(project, task):
+    return Execution(str((project.root / "results" / task).resolve())).lease().holder()
+
+
+def kill_runners(project, *tasks, number=signal.SIGKILL):
+    for task in tasks:
+        os.kill(runner_of(project, task).process["pid"], number)
+        wait_for(lambda task=task: runner_of(project, task).presence() == "gone")
 
 
 def uuids(host):

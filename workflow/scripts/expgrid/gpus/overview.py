@@ -24,7 +24,9 @@ class HostView(NamedTuple):
 
 def rows(view: HostView) -> Iterator[Row]:
     if view.fault:
-        yield {"host": view.name, "gpu": None, "state": "unknown", "detail": view.fault}
+        unknown = dict.fromkeys(("gpu", "name", "used_mib", "total_mib", "seconds_left"))
+        nobody: Row = {"tasks": [], "processes": []}
+        yield {"host": view.name, "state": "unknown", "detail": view.fault} | unknown | nobody
     for gpu in view.gpus:
         claims = view.claims.get(gpu.uuid, [])
         why = obstacle(gpu, claims, Request(1, None, None), view.policy)

@@ -182,7 +182,7 @@ def _upstream(execution: Execution) -> list[Execution]:
         for key in record["read"] if (record := reader.record()) else ():
             if key not in seen:
                 seen.add(key)
-                found.append(Execution(f"{execution.results}/store/{key}"))
+                found.append(execution.sibling(key))
     return found[1:]
 
 

@@ -83,8 +83,9 @@ class Supervisor:
 
     def _has_its_needs(self) -> bool:
         """A job can end well in the scheduler's eyes while its task is not done."""
-        folders = (f"{self._execution.results}/store/{key}" for key in self._task["read"])
-        records = (Execution(folder).record() for folder in folders)
+        trainers = self._task["team"]["trainers"] if self._task["team"] else []  # they still run
+        needs = (key for key in self._task["read"] if key not in trainers)
+        records = (self._execution.sibling(key).record() for key in needs)
         return all(record and record["state"] == "done" for record in records)
 
     def _leave(self) -> int:
@@ -287,7 +288,7 @@ class Supervisor:
         finally:
             # Also on a full disk: the outputs may be cut short, so this exit must never count.
             files.remove(self._execution.file("exit"))
-        if self._record["state"] == "queued":
+        if self._record["state"] == "queued" and self._record["detail"]:
             self._say(self._record["detail"])
 
     def _stop_request(self) -> Outcome | None:

@@ -55,6 +55,7 @@ class PoolBackend(Scheduler):
         self._gpu_hosts: dict[Host, bool] = {}
         """The hosts of this launch, and whether it may use their GPUs."""
         self._faults: dict[str, str] = {}
+        self._silences: dict[str, str] = {}
         self._notices: list[str] = []
         self._last_reminder = (-float(_REMIND_SECONDS), False)
 
@@ -145,8 +146,9 @@ class PoolBackend(Scheduler):
         host = record["history"][-1]["host"] if record["state"] == "running" else ""
         if survey and survey.silence:
             # The first words for a fault, since ssh's change as it goes on.
-            fault = self._faults.get(host, survey.silence)
+            fault = self._silences.setdefault(host, survey.silence)
             return JobStatus("unknown", job_id, host, f"{host}: {fault}")
+        self._silences.pop(host, None)
         is_new = time.time() - submission["time"] < _START_UP_SECONDS and not record["detail"]
         is_attended = self._has_runner(execution) or (is_new and not host)
         detail = "" if is_attended else "its runner has gone; the next launch takes it over"

@@ -105,9 +105,10 @@ class PoolNode(Node):
         hosts = {name: self._settings["hosts"][name] for name in self._placer.need.hosts}
         known = {name: survey for name, host in hosts.items() if (survey := board.latest(host))}
         obstacles = dict.fromkeys(hosts, "it has not answered yet") | self._refusals
+        swept = [name for name, survey in known.items() if self._sweep(hosts[name], survey)]
         for name in self._placer.order(known):
             host, survey = hosts[name], known[name]
-            has_changed = self._sweep(host, survey) or board.has_news(host)
+            has_changed = name in swept or board.has_news(host)
             placed = self._placer.place(name, survey, ahead)
             if not isinstance(placed, str) or (has_changed and not survey.silence):
                 placed = self._send_files(host, wait) or self._claim(host, ahead)

@@ -1,0 +1,169 @@
+"""The pool's decisions, with no host. tests/clusters/pool runs it against sshd and Docker."""
+
+import subprocess
+from collections import defaultdict
+
+import pytest
+
+from expgrid.backends.pool.site import resolve
+from expgrid.errors import UserError
+from expgrid.gpus.choice import Policy, Request
+from expgrid.pool import line, ssh
+from expgrid.pool.mirror import source_files
+from expgrid.pool.placement import Need, Placer
+from expgrid.pool.survey import Label, container_row, read_survey
+from expgrid.runner.nodes.pool.attempt import ending_from
+from expgrid.sites.load import choose_site
+
+CARDS = """\
+Welcome to gpu1!
+expgrid:gpu 0, GPU-a, 16384, 1, Tesla V100
+expgrid:gpu 1, GPU-b, 81920, 1, NVIDIA A100
+expgrid:cores 4
+"""
+
+
+def survey(*rows):
+    return read_survey(CARDS + "".join(rows) + "expgrid:end\n")
+
+
+def container(uuids, gpu_mem=None, cpus=1, state="running"):
+    row = container_row("expgrid-x", Label("train/x.0", "/x", uuids, gpu_mem, cpus, None))
+    return row.replace("- expgrid-x created", f"c0ffee expgrid-x {state}")
+
+
+def need(gpus=1, gpu_type=None, gpu_mem=None, cpus=1):
+    return Need({"gpu1": None}, Request(gpus, gpu_type, gpu_mem), cpus)
+
+
+def place(wanted, found, ahead=(), free="idle"):
+    placed = Placer(wanted, Policy(free, 100), None).place("gpu1", found, ahead)
+    return placed if isinstance(placed, str) else [gpu.number for gpu in placed]
+
+
+def test_a_container_holds_its_gpu_before_it_uses_memory_and_until_it_has_exited():
+    assert place(need(), survey(container(["GPU-a"], state="created"))) == [1]
+    assert place(need(2), survey(container(["GPU-a"]))) == "GPU 0 is taken by train/x.0"
+    assert place(need(2), survey(container(["GPU-a"], state="exited"))) == [0, 1]
+
+
+def test_a_process_of_a_sharing_container_is_told_from_a_colleagues():
+    rows = container(["GPU-a"], gpu_mem=4096), "expgrid:process GPU-a, 7, 50, python\n"
+    wanted = need(gpu_type="v100", gpu_mem=4096)
+    assert place(wanted, survey(*rows, "expgrid:owner 7 ada:1000 c0ffee python\n")) == [0]
+    assert "used by process 7" in place(wanted, survey(*rows, "expgrid:owner 7 bo:1001 -\n"))
+    assert place(wanted, survey(*rows), free="room") == [0]
+
+
+def test_a_later_task_takes_only_cards_that_no_earlier_one_could_use():
+    assert place(need(), survey(), ahead=[need(2)]) == "earlier tasks come first"
+    assert place(need(), survey(), ahead=[need(gpu_type="v100")]) == [1]
+    assert place(need(), survey(), ahead=[need(3), need(0)]) == [0]
+
+
+def test_tasks_without_a_gpu_fill_the_cores_and_need_no_driver():
+    broken = "expgrid:gpu-fault nvidia-smi does not answer\n"
+    assert place(need(0, cpus=2), survey(container([], cpus=2), broken)) == []
+    assert place(need(0, cpus=3), survey(container([], cpus=2))) == "its cores are taken"
+    assert place(need(0, cpus=99), survey()) == []
+    assert place(need(), survey(broken)) == "nvidia-smi does not answer"
+
+
+def test_an_answer_that_is_cut_short_or_lacks_docker_is_silence():
+    assert read_survey(CARDS + "Connection reset by peer.\n").silence == "Connection reset by peer"
+    assert survey("expgrid:container-fault docker does not answer\n").silence
+    assert survey("expgrid:container 1 theirs running {}\n").containers == []
+
+
+@pytest.mark.parametrize(
+    ("state", "ending", "clock", "has_started", "expected"),
+    [
+        ("exited 255 false", "exit 255", "100", True, (255, None)),
+        ("exited 0 true", "exit 0", "100", True, (0, None)),
+        ("exited 0 false", "timeout", "100", True, (None, "timeout")),
+        ("gone 0 false", "exit 0", "100", False, (0, None)),  # pruned while nobody looked
+        ("gone 0 false", "", "0", False, (None, "lost")),
+        ("gone 0 false", "", "", False, (None, "preempted")),
+        ("created 0 false", "", "", False, (None, "preempted")),
+        ("exited 255 false", "", "3000", False, (None, "preempted")),  # a power cut
+        ("exited 137 true", "", "0", True, (None, "oom")),
+        ("exited 1 false", "", "", True, (None, "submit")),
+        ("exited 0 false", "", "100", True, (None, "lost")),  # a full disk
+    ],
+)
+def test_only_the_commands_own_word_is_an_exit_status(state, ending, clock, has_started, expected):
+    answer = defaultdict(list, state=[state], ending=[ending], clock=[clock])
+    assert ending_from(answer, "gpu1", has_started=has_started)[:2] == expected
+
+
+def test_a_script_that_arrives_in_part_does_nothing(tmp_path):
+    whole = ssh.framed("touch ran\nsay word 'a  b'")
+
+    def run(text):
+        done = subprocess.run(
+            ["sh", "-s"], input=text, cwd=tmp_path, capture_output=True, text=True
+        )
+        return ssh.parse_answer(done.stdout)
+
+    assert run(whole[: whole.index("say word")]) is None
+    assert not (tmp_path / "ran").exists()
+    assert run(whole) == {"word": ["a  b"]}
+
+
+def test_the_line_keeps_the_order_of_submission_within_a_project(tmp_path, monkeypatch):
+    monkeypatch.setattr(line, "runtime_folder", lambda: str(tmp_path))
+    wide, first, second = (line.Ticket("/r", t, "", need(n)) for t, n in ((9, 2), (10, 1), (11, 1)))
+    elsewhere = line.Ticket("/other", 12, "", need())
+    for ticket in (elsewhere, second, wide):
+        ticket.take()
+    first.keep()
+    assert [t.ahead() for t in (wide, first, second, elsewhere)] == [[], [need(2)], None, []]
+    first.give_up()
+    assert second.ahead() == [need(2)]
+
+
+def settings_from(folder, pool):
+    (folder / "config").mkdir(exist_ok=True)
+    (folder / "config/sites.yaml").write_text(f"default:\n  pool:\n    {pool}\n")
+    return resolve(choose_site(folder), "train", str(folder))
+
+
+@pytest.mark.parametrize(
+    ("pool", "message"),
+    [
+        ("hosts: {-oProxyCommand=x: all}", "is not a valid name; name it as for ssh"),
+        ("hosts: {gpu1: [first]}", 'found "first"; write a whole number'),
+        ("image: --privileged", "is not the name of an image"),
+        ("mounts: [/data:data]", '"/data:data" is not a mount; write it like'),
+        ("docker_args: --gpus=all", "--gpus cannot be set here; use the stage's resources"),
+        ("docker_args: --ipc=host --rm", "--rm cannot be set here"),
+        ("mirror: /", "must be a folder of its own"),
+        ("sharedfs: false", 'did you mean "shared_fs"?'),
+    ],
+)
+def test_a_bad_setting_is_refused_with_its_line(tmp_path, pool, message):
+    with pytest.raises(UserError, match=r"^config/sites.yaml:3: default.pool") as caught:
+        settings_from(tmp_path, pool)
+    assert message in str(caught.value)
+
+
+def test_mounts_are_relative_to_the_project_and_to_each_sides_home(tmp_path):
+    mounts = settings_from(tmp_path, "mounts: [~/.netrc, 'data:ro', '/a b:~/c:rw']")["mounts"]
+    assert [tuple(mount.values()) for mount in mounts] == [
+        ("~/.netrc", "/tmp/.netrc", False),
+        (f"{tmp_path}/data", f"{tmp_path}/data", True),
+        ("/a b", "/tmp/c", False),
+    ]
+
+
+def test_inputs_are_copied_even_if_excluded_and_results_and_environments_never(tmp_path):
+    sent = ["config/sites.yaml", "data/es", "train.py"]
+    for name in [*sent, "data/eu", "a.ckpt", ".git/HEAD", "env/pyvenv.cfg", "results/x", "big/x"]:
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    (tmp_path / "loop").symlink_to(".")
+    pool = f"{{exclude: [data/, '*.ckpt'], mounts: '/mnt:{tmp_path}/big'}}"
+    settings = settings_from(tmp_path, pool)
+    task = {"project": str(tmp_path), "inputs": ["data/?s", "big"]}
+    found = set(source_files(task, settings, f"{tmp_path}/results"))
+    assert found == {f"{tmp_path}/{name}" for name in sent}
