@@ -122,6 +122,16 @@ def test_the_line_keeps_the_order_of_submission_within_a_project(tmp_path, monke
     assert second.ahead() == [need(2)]
 
 
+def test_a_runner_uses_the_ssh_agent_of_the_latest_launch(tmp_path, monkeypatch):
+    monkeypatch.setattr(ssh, "runtime_folder", lambda: str(tmp_path))
+    links = []
+    for login in ("monday", "tuesday"):
+        (tmp_path / login).write_text(login)
+        monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / login))
+        links.append(ssh.share_agent()["SSH_AUTH_SOCK"])
+    assert (tmp_path / links[0]).read_text() == "tuesday"
+
+
 def settings_from(folder, pool):
     (folder / "config").mkdir(exist_ok=True)
     (folder / "config/sites.yaml").write_text(f"default:\n  pool:\n    {pool}\n")

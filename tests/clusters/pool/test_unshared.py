@@ -73,7 +73,8 @@ def test_sources_and_upstream_folders_go_out_and_results_come_back(project):
 
     (project.root / "old.py").rename(project.root / "new.py")
     (copy_on("gpu1", project) / "cache.py").touch()  # as if a command had left it
-    project.snakemake("-R", "train", "--until", "train")
+    shutil.rmtree(project.root / "results")
+    project.snakemake("--until", "train")
     assert log.read_text().split() == ["cache.py", "new.py", "big:", "words"]
 
 

@@ -7,6 +7,8 @@ that they have here, so one command serves both cases.
 from __future__ import annotations
 
 import glob
+import hashlib
+import json
 import os
 import re
 import shlex
@@ -16,8 +18,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
+from expgrid.pool import ssh
 from expgrid.pool.settings import Settings
-from expgrid.pool.ssh import Host, quote_path
+from expgrid.pool.ssh import Answer, Host, NoAnswer, quote_path
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.formats import Attempt, TaskFile
@@ -40,6 +43,7 @@ class Mirror:
         assert settings["mirror"]
         self._host, self._settings, self._execution = host, settings, execution
         self._root = settings["mirror"]
+        self._make_root = f"(umask 077; mkdir -p {quote_path(self._root)})"
 
     def send(self, task: TaskFile, pause: Pause) -> None:
         self._send_sources(task, pause)
@@ -74,17 +78,32 @@ class Mirror:
             files.remove(execution.file(prefix + log))
 
     def _send_sources(self, task: TaskFile, pause: Pause) -> None:
-        """Only what we sent before is ever deleted, not what commands have left in the project."""
-        ledger = f"{self._execution.results}/.expgrid/sent/{self._host.key}.json"
-        sent = set(files.read_json(ledger) or ())
+        """A ledger on the host tells what we sent, so what commands left there is never deleted."""
+        digest = hashlib.sha256(os.fsencode(task["project"])).hexdigest()[:16]
+        ledger = quote_path(f"{self._root}/.sent-{digest}")
+        sent: dict[str, bool] = {}
+        for row in self._ask(f"sed 's/^/expgrid:row /' {ledger} 2>/dev/null; echo")["row"]:
+            with suppress(ValueError):
+                sent |= json.loads(row)
+
+        def append(row: dict[str, bool]) -> None:
+            if row:
+                text = shlex.quote(json.dumps(row))
+                self._ask(f"{self._make_root}; printf '\\n%s' {text} >>{ledger}")
+
         sources = set(source_files(task, self._settings, self._execution.results))
-        os.makedirs(os.path.dirname(ledger), exist_ok=True)
-        if not sources <= sent:
-            files.write_json(ledger, sorted(sent | sources))
-        deleted = {path for path in sent if not os.path.exists(path)}
+        deleted = {path for path, is_there in sent.items() if is_there and not os.path.exists(path)}
+        append({path: True for path in sources if not sent.get(path)})
         self._push(sorted(sources | deleted), ["--copy-links", "--delete-missing-args"], pause)
-        if deleted:
-            files.write_json(ledger, sorted((sent | sources) - deleted))
+        append(dict.fromkeys(deleted, False))
+
+    def _ask(self, script: str) -> Answer:
+        try:
+            answer = ssh.parse_answer(ssh.ask(self._host, script))
+        except NoAnswer as silence:
+            raise CopyFailed(str(silence)) from None
+        assert answer is not None
+        return answer
 
     def _push(self, paths: Sequence[str], options: list[str], pause: Pause) -> None:
         listing = ["--from0", "--files-from=-", "--force", "--partial-dir=.rsync-partial"]
@@ -92,10 +111,8 @@ class Mirror:
         self._rsync("", [*listing, *options, *ends], pause, "\0".join(paths))
 
     def _rsync(self, folder: str, words: list[str], pause: Pause, listing: str = "") -> None:
-        root, there = quote_path(self._root), quote_path(self._root + folder)
-        remote = (
-            f'(umask 077; mkdir -p {root}) && mkdir -p {there} && cd {there} && exec rsync "$@"'
-        )
+        there = quote_path(self._root + folder)
+        remote = f'{self._make_root} && mkdir -p {there} && cd {there} && exec rsync "$@"'
         shell = shlex.join(self._host.ssh("copies"))
         with (
             open(os.memfd_create("listing"), "w+b", buffering=0) as source,

@@ -12,6 +12,8 @@ from expgrid.pool.survey import Survey
 from expgrid.store.formats import TaskFile
 from expgrid.units import count
 
+BEHIND = ", behind earlier tasks"
+
 
 class Need(NamedTuple):
     hosts: dict[str, list[str] | None]

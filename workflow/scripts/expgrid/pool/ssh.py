@@ -19,6 +19,7 @@ from functools import cache
 from typing import NamedTuple
 
 from expgrid.errors import UserError
+from expgrid.store import files
 
 _OPTIONS = (
     "BatchMode=yes",
@@ -81,6 +82,18 @@ def runtime_folder() -> str:
         problem = "is not a folder that you alone can write to"
         raise UserError(f"{folder}: {problem}; set EXPGRID_RUNTIME to a short path of your own")
     return folder
+
+
+def share_agent() -> dict[str, str]:
+    """The environment for a runner, which outlives the login that its SSH agent belongs to.
+
+    It names a link, which every later launch points at its own agent.
+    """
+    agent, link = os.environ.get("SSH_AUTH_SOCK", ""), f"{runtime_folder()}/agent"
+    if os.path.exists(agent) and os.path.realpath(link) != os.path.realpath(agent):
+        os.symlink(agent, scratch := files.scratch_name(link))
+        os.replace(scratch, link)
+    return os.environ | {"SSH_AUTH_SOCK": link}
 
 
 def quote_path(path: str) -> str:

@@ -29,9 +29,9 @@ from expgrid.backends.settle import settle
 from expgrid.errors import describe
 from expgrid.pool import board
 from expgrid.pool.line import Ticket
-from expgrid.pool.placement import Need
+from expgrid.pool.placement import BEHIND, Need
 from expgrid.pool.settings import Settings, settings_of
-from expgrid.pool.ssh import Host
+from expgrid.pool.ssh import Host, share_agent
 from expgrid.pool.survey import Survey
 from expgrid.store import files
 from expgrid.store.execution import RUNNER_LOG, Execution
@@ -77,13 +77,9 @@ class PoolBackend(Scheduler):
     def submit(self, order: Order) -> str:
         submission = order.execution.submission()
         assert submission
-        results, need = order.execution.results, Need.of(order.task)
-        ticket = Ticket(results, submission["time"], order.token, need)
         try:
-            ticket.keep()
-            self._start_runner(order.execution, order.token)
+            self._start_runner(order.execution, submission, is_queued=True)
         except OSError as error:
-            ticket.give_up()
             raise TryLater(f"cannot start a runner: {describe(error)}") from None
         return order.token[:8]
 
@@ -106,10 +102,11 @@ class PoolBackend(Scheduler):
 
     def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
         """Runners do the stopping, so that checkpoints are fetched and verdicts written."""
+        share_agent()
         orphans = [e for e, status in jobs if status.host and not e.lease().holder().is_beating()]
         for execution in orphans:
             if submission := execution.submission():
-                self._start_runner(execution, submission["token"])
+                self._start_runner(execution, submission, is_queued=False)
         for execution in orphans:
             while self._is_starting(execution) and not execution.lease().holder().is_beating():
                 time.sleep(0.05)
@@ -120,6 +117,7 @@ class PoolBackend(Scheduler):
             )
 
     def attend(self, statuses: Sequence[tuple[Execution, JobStatus]]) -> None:
+        share_agent()
         for execution, status in statuses:
             if self._has_runner(execution):
                 self._restarts[execution.key] = 0
@@ -170,7 +168,7 @@ class PoolBackend(Scheduler):
         """Say what the first in line waits for: now and then, and as soon as it has a forecast."""
         for execution in queued:
             detail = record["detail"] if (record := execution.record()) else ""
-            if record and detail.startswith("waiting for") and detail.endswith(")"):
+            if record and detail.startswith("waiting for") and not detail.endswith(BEHIND):
                 last, had_forecast = self._last_reminder
                 has_forecast = "should be free" in detail
                 if time.monotonic() - last > _REMIND_SECONDS or has_forecast > had_forecast:
@@ -192,9 +190,14 @@ class PoolBackend(Scheduler):
         if self._restarts[execution.key] >= _MOST_RUNNERS and job.state == "queued":
             settle(execution, JobStatus("ended", job.id, detail="its runner keeps failing"))
         elif (record := execution.record()) and record["state"] in ("queued", "running"):
-            self._start_runner(execution, submission["token"])
+            self._start_runner(execution, submission, is_queued=record["state"] == "queued")
 
-    def _start_runner(self, execution: Execution, token: str) -> None:
+    def _start_runner(
+        self, execution: Execution, submission: Submission, *, is_queued: bool
+    ) -> None:
+        token = submission["token"]
+        if is_queued:
+            Ticket(execution.results, submission["time"], token, Need.of(execution.task())).keep()
         with open(execution.file(RUNNER_LOG), "ab") as log:
             self._runners[execution.key] = subprocess.Popen(
                 [*runner.COMMAND, execution.path, token],
@@ -202,6 +205,7 @@ class PoolBackend(Scheduler):
                 stdout=log,
                 stderr=log,
                 cwd=os.sep,
+                env=share_agent(),
                 start_new_session=True,
             )
 

@@ -13,7 +13,7 @@ from expgrid.pool import board, container, ssh
 from expgrid.pool.container import Scripts
 from expgrid.pool.line import Ticket
 from expgrid.pool.mirror import CopyFailed, Mirror
-from expgrid.pool.placement import Need, Placer
+from expgrid.pool.placement import BEHIND, Need, Placer
 from expgrid.pool.settings import settings_of
 from expgrid.pool.ssh import Host, NoAnswer, Session
 from expgrid.pool.survey import Label, Survey, container_row, read_survey, survey_script
@@ -101,7 +101,7 @@ class PoolNode(Node):
     def _try_hosts(self, wait: Wait) -> str | None:
         """None once a host is locked and has room. Else the end of a sentence that says why not."""
         if (ahead := self._ticket.ahead()) is None:
-            return ", behind earlier tasks"
+            return BEHIND
         hosts = {name: self._settings["hosts"][name] for name in self._placer.need.hosts}
         known = {name: survey for name, host in hosts.items() if (survey := board.latest(host))}
         obstacles = dict.fromkeys(hosts, "it has not answered yet") | self._refusals
