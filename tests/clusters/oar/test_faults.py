@@ -145,7 +145,7 @@ def test_queued_jobs_are_adopted_and_a_deleted_one_is_submitted_again(project):
     project.site(oar={"extra": "--hold"})
     project.grid(TWO_RUNS.replace("[es, eu]", "[de, es, eu]"))
     first = project.start()
-    wait_for(lambda: first.text.count("submitted as job") == 3 or len(jobs(project)) == 3)
+    wait_for(lambda: len(jobs(project)) == 3)
     first.kill()
     shutil.rmtree(project.root / ".snakemake")
     oar("oarresume", job_id(project, "a.es.0"), job_id(project, "a.eu.0"))

@@ -8,7 +8,7 @@ import pytest
 from clusters.oar.lab import jobs, jobs_by_name, oar, shadow, submit_other
 from harness import wait_for
 
-GPU_HOSTS = {"gpu1": {1: "0", 2: "1"}, "gpu2": {3: "0", 4: "1"}}
+DEVICE_OF_RESOURCE = {1: "0", 2: "1", 3: "0", 4: "1"}
 
 
 def wait_for_jobs(project, count):
@@ -107,6 +107,17 @@ def test_a_refusal_shows_oars_words_and_the_setting_and_stops_nothing_else(proje
     assert list(project.root.rglob("environment.sh")) == []
 
 
+def test_a_gpu_type_that_the_site_cannot_ask_for_is_refused_before_anything_starts(project):
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          train: {command: TRACE, resources: {gpus: 1, gpu_type: a100}}
+    """)
+    text = project.snakemake(code=1).err
+    assert "config.yaml:4: stages.train.resources.gpu_type: each OAR site has its own" in text
+    assert jobs(project) == []
+
+
 def test_long_jobs_beyond_the_quota_go_in_as_besteffort(project):
     project.site(oar={"max_long_jobs": 2, "extra": "--hold"}, poll="10m")
     shadow(project, "oarstat", f'echo >> "{project.root}/trace/oarstat"; exec $real "$@"')
@@ -137,8 +148,9 @@ def test_each_job_sees_only_the_gpus_that_oar_gave_it(project):
     project.site(
         oar={
             "gpu_request": "{gpu IS NOT NULL}/gpu={gpus}",
-            "gpu_properties": "gpu_model = {gpu_type}",
-        }
+            "gpu_properties": ["gpu IS NOT NULL", "gpu_model = {gpu_type}"],
+        },
+        stages={"eval": {"oar": {"gpu_request": "/core={gpus}"}}},  # a GPU as a mere property
     )
     project.grid("""
         experiments: {pair: {}, one: {}, two: {}, none: {}}
@@ -148,6 +160,7 @@ def test_each_job_sees_only_the_gpus_that_oar_gave_it(project):
         stages:
           train:
             command: TRACE; echo {experiment} {gpu_ids} > {dir}/ids; hold
+          eval: {command: TRACE_eval, per: [], resources: {gpus: 1}}
     """)
     launch = project.start()
     project.wait_until_holding("pair.0", "one.0", "two.0", "none.0")
@@ -158,9 +171,9 @@ def test_each_job_sees_only_the_gpus_that_oar_gave_it(project):
     assert (devices["pair.0"], devices["none.0"]) == ("0,1", "")
     assert found["train:pair.0"]["assigned_network_address"] == ["gpu2"]
     assert (project.dir("train/pair.0") / "ids").read_text() == "pair 0,1\n"
-    for name in ("one.0", "two.0"):
-        (resource,) = found[f"train:{name}"]["assigned_resources"]
-        assert devices[name] == GPU_HOSTS["gpu1"][resource]
+    for name in ("train:one.0", "train:two.0", "eval:all"):
+        (resource,) = found[name]["assigned_resources"]
+        assert devices[name.removeprefix("train:")] == DEVICE_OF_RESOURCE[resource]
     assert devices["one.0"] != devices["two.0"]
     wait_for(lambda: not project.backend.live_jobs(project))
 

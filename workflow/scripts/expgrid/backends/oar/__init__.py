@@ -130,7 +130,7 @@ class OarBackend(Scheduler):
         began = time.monotonic()
         for execution, _ in at_work:
             deadline = began + execution.task()["grace"] + _RECORD_SECONDS
-            while not _has_verdict(execution) and time.monotonic() < deadline:
+            while execution.lease().holder().is_beating() and time.monotonic() < deadline:
                 time.sleep(0.1)
         _oardel([status for execution, status in at_work if not _has_verdict(execution)])
         for execution, _ in jobs:
