@@ -13,7 +13,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--cluster",
         choices=CLUSTERS,
-        help="run the promises and tests/clusters/NAME on that test cluster, and nothing else",
+        help="run only tests/promises, tests/chaos and tests/clusters/NAME, on that test cluster",
     )
 
 
@@ -22,7 +22,7 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path.is_dir() or not collection_path.is_relative_to(tests):
         return None
     if cluster := config.getoption("cluster"):
-        folders = (tests / "promises", tests / "clusters" / cluster)
+        folders = (tests / "promises", tests / "chaos", tests / "clusters" / cluster)
         return not any(map(collection_path.is_relative_to, folders)) or None
     return collection_path.is_relative_to(tests / "clusters") or None
 

@@ -51,6 +51,22 @@ def test_accept_keeps_results_across_an_edit_and_gc_keeps_what_was_accepted(proj
     assert project.starts() == ["eval:a.0"]
 
 
+def test_accept_never_takes_the_result_of_other_parameters_for_want_of_a_better(project):
+    finished(project)
+    project.write(
+        "smoke.yaml", (project.root / "config/config.yaml").read_text().replace("lr: 1", "lr: 7")
+    )
+    project.snakemake("--configfile", "smoke.yaml")
+    project.write("train.sh", "echo $1 # a comment\n")
+    assert "Kept 4 results" in project.expgrid("accept").out
+    assert [row["score"] for row in project.table("runs")] == ["1", "2"]
+    assert "train: accepted after an edit" in project.table("runs")[0]["note"]
+
+    # The name now leads to a result of config.yaml, which is not smoke.yaml's to take.
+    project.edit("lr: 7", "lr: 8", "smoke.yaml")
+    assert "Kept 0 results" in project.expgrid("accept", "--configfile", "smoke.yaml").out
+
+
 def test_reset_retires_and_only_gc_with_yes_deletes(project):
     finished(project)
     old = project.dir("train/a.0")
@@ -98,14 +114,21 @@ def test_check_warns_of_what_would_go_unnoticed(project):
     project.write("train.py", "")
     project.site(stages={"trian": {"setup": "x"}})
     project.grid("""
-        params: {hiden: 1}
-        experiments: {a: {}}
+        params: {hiden: 1, host: mine}
+        experiments: {a: {}, b: {}}
         stages:
-          train: {command: python train.py, resources: {gpus: 2, time: 3h}, slices: 5}
+          train:
+            command: python train.py {host}
+            env: {PATH: "$PATH:bin"}
+            resources: {gpus: 2, time: 3h}
+            slices: 5
     """)
     out = project.expgrid("check").out
     assert "GPU-hours: at most 30." in out
     assert 'no stage uses the parameter "hiden"' in out
+    assert "they share every result: a.0 = b.0" in out
+    assert "for that, write {params.host}" in out
+    assert "$ is plain text here" in out
     assert "editing train.py will not rerun this stage" in out
     assert 'this grid has no such stage; did you mean "train"?' in out
     assert "already has config/config.yaml" in project.expgrid("init", code=1).err

@@ -51,6 +51,8 @@ FAULTS = [
     (END, END + "    metrics: {acc: '('}\n", 14, "not a regular expression"),
     (END, END + "    env: {A-B: 1}\n", 14, "use letters, digits and _"),
     (END, END + "    needs: eval\n  eval: {command: x}\n", 9, "stages need each other"),
+    (END, END + "    env: {CUDA_VISIBLE_DEVICES: 3}\n", 14, "local.gpus"),
+    ("--lr {lr}\n", "\n    outputs: model-{lr}\n", 6, "no stage uses this key"),
     (END, END + "    copies: 2\n", 14, "belongs to a worker stage"),
     (END, END + "  w: {command: x, during: trian}\n", 14, 'did you mean "train"?'),
     (END, END + "  w: {command: x, during: train, needs: train}\n", 14, "cannot need it"),

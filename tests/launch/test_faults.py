@@ -53,6 +53,28 @@ def test_a_command_that_outlives_its_runner_is_adopted_or_counted(project):
     assert project.starts() == ["a.0", "b.0", "b.0", "c.0"]
 
 
+def test_cancel_warns_a_command_whose_runner_is_dead(project):
+    project.grid(HOLDING.replace("hold", "save_on_warning; hold"))
+    launch = project.start("--config", "select=a.0")
+    project.wait_until_holding("a.0")
+    launch.kill()
+    kill_runner(project, "a")
+    project.expgrid("cancel")
+    assert (folder(project, "a") / "out/saves").exists()
+    assert project.status()["train/a.0"]["reason"] == "cancelled"
+
+
+def test_an_input_that_is_edited_during_a_task_is_noted(project):
+    project.write("data.txt", "first")
+    project.grid(HOLDING + "        inputs: [data.txt]\n")
+    launch = project.start("--config", "select=a.0")
+    project.wait_until_holding("a.0")
+    project.write("data.txt", "other")
+    project.release()
+    launch.finish()
+    assert project.table("runs")[0]["note"] == "train: data.txt changed while it ran"
+
+
 def test_a_task_on_a_silent_host_is_unknown_until_cancelled(project):
     project.grid(HOLDING)
     project.release("a.0")
@@ -89,6 +111,11 @@ def test_a_torn_record_is_not_done_and_a_newer_format_is_not_retrained(project):
     project.snakemake()
     assert project.starts() == ["a.0", "a.0", "eval:a.0", "eval:a.0"]
     assert project.dir("train/a.0") == out
+
+    # A careless merge brings back an older record, beside the stamp of the newer one.
+    path.write_text(json.dumps(project.record("train/a.0") | {"state": "failed", "reason": "exit"}))
+    project.snakemake()
+    assert project.starts().count("a.0") == 3
 
     path.write_text(json.dumps(project.record("train/a.0") | {"format": 2}))
     assert "upgrade expgrid to open it" in project.expgrid("status", code=1).err

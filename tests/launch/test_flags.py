@@ -118,3 +118,26 @@ def test_a_rule_of_the_users_own_follows_a_stage_and_its_changes(project):
     project.edit("0.2", "0.1")  # back to a model that is older than the output
     assert new_starts(project, "models.es.txt") == ["mine"]
     assert (project.root / "models.es.txt").read_text() == "0.1\n"
+
+
+def test_a_large_grid_is_fed_in_order_and_keeps_every_promise(project):
+    project.env["EXPGRID_FEED_ABOVE"] = "0"
+    project.grid("""
+        replicas: 6
+        experiments: {a: {}}
+        stages:
+          train: {command: "TRACE; [ {seed} != 1 ]; [ {seed} != 4 ] || hold"}
+          eval: {command: TRACE_eval}
+          skipped: {command: TRACE, needs: [eval]}
+    """)
+    first = project.start("--cores", "1", "--until", "eval")
+    project.wait_until_holding("a.4")
+    first.kill()
+    in_order = ["a.0", "eval:a.0", "a.1", "a.2", "eval:a.2", "a.3", "eval:a.3", "a.4"]
+    assert list(project.devices()) == in_order
+
+    second = project.start("--omit-from", "skipped")
+    project.release()
+    assert "train/a.1 failed (exit)" in second.finish(code=1)
+    assert project.starts() == sorted([*in_order, "a.1", "eval:a.4", "a.5", "eval:a.5"])
+    assert 'did you mean "train"?' in project.snakemake("-R", "trian", code=1).err

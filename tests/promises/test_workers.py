@@ -95,7 +95,7 @@ def test_a_trainer_fails_if_its_workers_never_start_or_crash(project):
           silent: {params: {do: "true"}}
           crashed: {params: {do: "touch $dir/ip; hold"}}
         stages:
-          train: {command: 'TRACE; dir=.; cd {dir}; {do:raw}'}
+          train: {command: 'TRACE; dir=.; cd {dir}; {do:raw}', grace: 1s}
           agents: {during: train, ready: ip, retries: 1, command: "exit 7"}
     """)
     text = project.snakemake(code=1).err
@@ -120,3 +120,17 @@ def test_the_actor_learner_example_learns_across_slices_or_is_refused(project):
     assert float(run["score"]) >= -17
     assert float(run["last_returns"]) > float(run["first_returns"]) + 30
     assert [row["attempts"] for row in project.status().values()] == [2, 2, 2, 1]
+
+
+@pytest.mark.usefixtures("runs_workers")
+def test_a_worker_that_crashes_on_losing_a_saving_trainer_counts_as_stopped(project):
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          train:
+            command: TRACE; until [ -e trace/crashed ]; do sleep 0.1; done; sleep 3
+            grace: 1m
+          agents: {during: train, command: "touch trace/crashed; exit 1"}
+    """)
+    project.snakemake()
+    assert set(project.states().values()) == {"done"}

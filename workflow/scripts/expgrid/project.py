@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 
+from expgrid.allocation import bulk_allocation
 from expgrid.errors import UserError, suggest
 from expgrid.grid.load import Grid, Source
 from expgrid.grid.model import GridFile, Resources
 from expgrid.grid.runs import Run
 from expgrid.grid.tasks import Task
-from expgrid.plan.inventory import take_inventory
+from expgrid.plan.inventory import Stored, take_inventory
 from expgrid.plan.jobs import Plan
 from expgrid.plan.selection import select_runs
 from expgrid.sites.load import choose_site
@@ -97,9 +98,15 @@ class Project:
         """Raise every error that the grid and the options can still hold."""
         _ = self.selected_runs, self.grid.tasks
 
+    @bulk_allocation()
     def plan(
-        self, is_forced: Callable[[Task], bool] | None = None, *, ask_schedulers: bool = True
+        self,
+        is_forced: Callable[[Task], bool] | None = None,
+        *,
+        ask_schedulers: bool = True,
+        earlier: Mapping[str, Stored] | None = None,
     ) -> Plan:
         self.validate()
         self.grid.hasher.save_cache()
-        return Plan(self.grid, take_inventory(self.store, ask_schedulers=ask_schedulers), is_forced)
+        inventory = take_inventory(self.store, ask_schedulers=ask_schedulers, earlier=earlier)
+        return Plan(self.grid, inventory, is_forced)

@@ -51,6 +51,13 @@ def _await_runner(execution: Execution) -> None:
         time.sleep(0.05)
     record = execution.record()
     leader = record["history"][-1]["process"] if record and record["history"] else None
-    while leader and (orphan := Command(leader)).has_survivors():
+    if leader is None or not (orphan := Command(leader)).has_survivors():
+        return
+    task = execution.task()  # its runner is dead, so the warning falls to us
+    orphan.send(task["signal"])
+    deadline = time.monotonic() + (0 if execution.has("cancel-now") else task["grace"])
+    while orphan.has_survivors() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    while orphan.has_survivors():
         orphan.send("KILL")
         time.sleep(0.05)

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from expgrid.backends import backend_named
 from expgrid.cli.common import add_project_options, open_project
-from expgrid.grid.checks import unused_parameters
+from expgrid.grid.advice import advice
 from expgrid.launch import messages
 from expgrid.launch.controller import Invocation, Launch
 
@@ -31,8 +31,7 @@ def run(arguments: Namespace) -> None:
 
 def _advice(launch: Launch) -> Iterator[str]:
     grid = launch.project.grid
-    for name in unused_parameters(grid.file, grid.stages):
-        yield f'no stage uses the parameter "{name}"'
+    yield from advice(grid)
     for task in {task.stage: task for task in grid.tasks}.values():
         script = launch.preparer.script(task, backend_named("local"))
         for path in launch.preparer.scripts_named(script):

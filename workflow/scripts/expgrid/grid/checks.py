@@ -53,7 +53,7 @@ def _used_names(file: GridFile, stages: dict[str, CompiledStage]) -> tuple[set[s
     swept = {key for experiment in file.experiments.values() for key in sweep_keys(experiment)}
     everything = parameter_names(file).union(*(override.params for override in file.overrides))
     for stage in stages.values():
-        for slot in stage.placeholders():
+        for slot in stage.placeholders(with_outputs=False):
             if slot.kind == "args":
                 params |= everything - stage.settings.params.keys()
             elif slot.kind in ("param", "seed") and slot.key not in stage.settings.params:

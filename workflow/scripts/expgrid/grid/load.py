@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from expgrid.allocation import bulk_allocation
 from expgrid.errors import UserError
 from expgrid.grid import checks
 from expgrid.grid.model import GridFile
@@ -70,6 +71,7 @@ class Grid:
         return expand_runs(self.file, self.document)
 
     @cached_property
+    @bulk_allocation()
     def tasks(self) -> list[Task]:
         tasks = build_tasks(self.file, self.document, self.stages, self.runs)
         for task in tasks:

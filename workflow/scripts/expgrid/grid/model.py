@@ -170,7 +170,8 @@ class Stage(Section):
         PlainValidator(_metrics),
         WithJsonSchema({"type": ["string", "object"], "additionalProperties": {"type": "string"}}),
     ] = "metrics.json"
-    """A JSON file under {dir}, or for each metric a pattern to find in standard output."""
+    """A JSON file under {dir}, a pattern per metric to find in standard output, or conll18 for
+    the CoNLL 2018 table there."""
 
 
 class Experiment(Section):
@@ -199,7 +200,8 @@ class Report(Section):
     lower_is_better: bool = False
     """Whether the best value is the lowest."""
     select_on: Text | None = None
-    """The metric by which each experiment's best variant is picked."""
+    """The metric by which each experiment's best variant is picked. Put min: or max: before it
+    if its direction differs from the main metric's."""
 
 
 class GridFile(Section):

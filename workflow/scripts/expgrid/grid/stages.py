@@ -36,8 +36,9 @@ class CompiledStage:
     inputs: list[Template]
     outputs: list[Template]
 
-    def placeholders(self) -> Iterator[Placeholder]:
-        for template in (self.command, *self.env.values(), *self.inputs, *self.outputs):
+    def placeholders(self, *, with_outputs: bool = True) -> Iterator[Placeholder]:
+        outputs = self.outputs if with_outputs else []
+        for template in (self.command, *self.env.values(), *self.inputs, *outputs):
             yield from placeholders(template)
 
     @cached_property
@@ -116,6 +117,11 @@ class _Compiler:
             raise self._error(("command",), "is empty; write the shell command")
         if isinstance(stage.metrics, str):
             self._path_under_dir(stage.metrics, ("metrics",))
+        if "CUDA_VISIBLE_DEVICES" in stage.env:
+            problem = (
+                "expgrid sets it to the task's own GPUs; choose cards in the site's local.gpus"
+            )
+            raise self._error(("env", "CUDA_VISIBLE_DEVICES"), problem)
         if stage.ready:
             self._path_under_dir(stage.ready, ("ready",))
         outputs = [

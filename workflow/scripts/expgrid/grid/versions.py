@@ -51,8 +51,9 @@ def join_versions(team: Sequence[Task]) -> None:
 
 
 def command_digest(task: Task) -> str:
-    """Not part of the version: it lets a launch say that the command is what changed."""
-    return _digest([_filled_command(task)])
+    """Of the command and env. Not part of the version: it tells what an edit has changed."""
+    env = [f"{key}={_filled(task, text, is_shell=False)}" for key, text in task.stage.env.items()]
+    return _digest([_filled_command(task), *env])
 
 
 def _filled_command(task: Task) -> str:

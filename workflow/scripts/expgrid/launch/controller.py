@@ -8,12 +8,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
+from expgrid.allocation import bulk_allocation
 from expgrid.backends import backend_named
 from expgrid.backends.base import Backend, Demand, JobStatus, Order, Scheduler
 from expgrid.backends.cancel import cancel
 from expgrid.backends.dispatcher import Dispatcher
 from expgrid.backends.settle import settle
 from expgrid.errors import UserError
+from expgrid.grid.advice import advice
 from expgrid.grid.tasks import Task
 from expgrid.launch import console, messages, teams
 from expgrid.launch.console import say
@@ -49,16 +51,17 @@ class Launch:
         self._interrupts = 0
 
     @cached_property
+    @bulk_allocation()
     def plan(self) -> Plan:
         project = self.project
         inventory = take_inventory(project.store)
         if self.invocation.is_real:
             for found in inventory.values():
+                if found.state != "done":  # a merge or a torn record can leave a stamp beside it
+                    found.execution.unstamp()
                 if found.is_unsettled:
                     settle(found.execution, found.job)
                     inventory[found.execution.key] = found.reread()
-                elif found.record is None:  # or Snakemake would take it for done
-                    found.execution.unstamp()
         plan = Plan(
             project.grid, inventory, self._is_forced if self.invocation.forced_stages else None
         )
@@ -87,6 +90,10 @@ class Launch:
                 wanted[job] = None
         return wanted
 
+    @property
+    def was_interrupted(self) -> bool:
+        return self._interrupts > 0
+
     def backend_of(self, job: Job) -> Backend:
         return backend_named("local" if job.task.stage.settings.local else self.invocation.backend)
 
@@ -114,7 +121,9 @@ class Launch:
     def begin(self, to_run: Sequence[Job]) -> dict[str, int]:
         """Called once the DAG is known, before anything starts. Returns resource limits."""
         self.to_run = to_run = teams.with_teammates(self, to_run)
-        warnings, limits = list(self.project.warnings), {}
+        warnings, limits = [*self.project.warnings, *advice(self.project.grid)], {}
+        if self.invocation.hands_over and self.project.site.has_job_limits:
+            warnings.append("--immediate-submit hands over every job, whatever the site's max_jobs")
         groups: dict[Backend, list[Demand]] = {backend_named(self.invocation.backend): []}
         for job in to_run:
             if not job.is_live:
@@ -220,7 +229,9 @@ class Launch:
         if self._interrupts and (stopping := self._local_work()):
             say("Waiting for local tasks to save and stop; press Ctrl-C again to kill them.")
             cancel([job.execution for job in stopping])
-        plan = self.project.plan(ask_schedulers=False) if self.to_run else self.plan
+        plan = self.plan
+        if self.to_run:
+            plan = self.project.plan(ask_schedulers=False, earlier=plan.inventory)
         refresh_views(plan)
         for line in messages.closing(plan, self.to_run):
             say(line)

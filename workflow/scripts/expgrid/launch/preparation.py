@@ -121,6 +121,7 @@ class Preparer:
         files.write_text(execution.file("command.sh"), f"{STRICT_SHELL}{script}\n")
         record = record or _new_record(job)
         record["command"], record["name"] = script, job.task.name
+        record["grid"] = self._project.grid.source.name
         verdict.close_attempt(record, "lost", None)
         verdict.renew(record, task)
         execution.save(record)
@@ -155,6 +156,7 @@ def _new_record(job: Job) -> Record:
         "format": FORMAT,
         "stage": task.stage.name,
         "name": task.name,
+        "grid": "",
         "version": task.version,
         "definition": task.definition,
         "command": "",

@@ -12,6 +12,7 @@ _ROUTINE_MESSAGES = (
     "Building DAG of jobs",
     "Using shell:",
     "Conda environments: ignored",
+    "Submitted job ",  # by cluster-generic, whose numbers are not the scheduler's
     "Select jobs to execute",
     "Job rate limit reached",
     "Shutting down, this might",
@@ -43,7 +44,9 @@ class Sorter:
             elif kind == "start" and fields["rule_name"] == "all" and not fields["shellcmd"]:
                 self._executions[number] = None
             if number not in self._executions:
-                return "other", None
+                # Under --immediate-submit a job "finishes" by being submitted.
+                is_task = kind == "end" and message.rpartition(" ")[2][:-1] in self._stages
+                return "routine" if is_task else "other", None
             return (kind, found) if (found := self._executions[number]) else ("routine", None)
         is_routine = event in _ROUTINE_EVENTS or message.startswith(_EPILOGUE)
         is_routine |= record.levelno == INFO and message.startswith(_ROUTINE_MESSAGES)

@@ -31,10 +31,15 @@ class GridRules:
         is_inside = results.is_relative_to(project.root)
         self.results = str(results.relative_to(project.root) if is_inside else results)
         self.stages = [StageRule(self, name) for name in project.grid.stages]
+        self.is_fed = False
+        self.fed: set[Job] = set()
+        """In a large launch: the jobs that join the DAG one by one, once they are ready."""
         self.runner = shlex.join(runner.COMMAND)
 
     def everything(self, _: Wildcards) -> list[str]:
         """The stamps that make the selected part of the grid complete."""
+        if self.is_fed:
+            return []
         jobs = [job for job in self.launch.wanted if self.is_in_dag(job)]
         needed = {need for job in jobs for need in (*job.needs, *job.trainers)}
         return [self.stamp(job) for job in jobs if job not in needed]
@@ -61,6 +66,12 @@ class GridRules:
         """Finished tasks stay out of the DAG, which keeps launches quick, unless it is drawn."""
         invocation = self.launch.invocation
         return job.state != "done" or not (invocation.is_real or invocation.is_dry_run)
+
+    def priority(self, job: Job) -> int:
+        """Live work first, so that limits count it; then later stages, so that runs finish."""
+        stages = list(self.project.grid.stages)
+        rank = len(stages) if job.is_live else stages.index(job.task.stage.name)
+        return (rank + 1) * len(self.launch.plan.jobs) - job.position
 
     def folder(self, execution: Execution) -> str:
         return f"{self.results}/store/{execution.key}"
@@ -96,7 +107,7 @@ class StageRule:
         grid = self._grid
         job = self._job(wildcards) if grid.is_controller else None
         # A worker runs with its trainers. Its own job comes after theirs, and only confirms.
-        needs = (job.trainers or job.needs) if job else []
+        needs = (job.trainers or job.needs) if job and job not in grid.fed else []
         return [grid.stamp(need) for need in needs if grid.is_in_dag(need)]
 
     def folder(self, wildcards: Wildcards) -> str:
@@ -134,9 +145,7 @@ class StageRule:
         return launch.backend_of(job).gpu_share(launch.project, launch.demand(job))
 
     def priority(self, wildcards: Wildcards) -> int:
-        """Live work first, so that limits count it; then later stages, so that runs finish."""
-        is_live = self._grid.is_controller and self._job(wildcards).is_live
-        return 1000 if is_live else self._grid.stages.index(self)
+        return self._grid.priority(self._job(wildcards)) if self._grid.is_controller else 0
 
     def site_resources(self) -> dict[str, Any]:
         """The site's limits on jobs, and its settings as the stock Slurm plugin reads them."""

@@ -14,12 +14,25 @@ from expgrid.store.links import Links
 
 
 def predecessor(plan: Plan, job: Job) -> Stored | None:
-    links = Links(plan.store)
+    """The result that the job would have, but for the latest edits.
+
+    A name may have led to other parameters since, in this grid file or another. So one that ran
+    the same command comes first, and one that did not must be this grid file's.
+    """
+    links, same_command = Links(plan.store), []
+    linked: list[Stored] = []
     for task in job.tasks:
         execution = links.last_done(task.stage.name, task.name)
         if execution and (found := plan.inventory.get(execution.key)) and found.state == "done":
-            return found
-    return None
+            linked.append(found)
+    digest = command_digest(job.task)
+    for found in (*linked, *(f for task in job.tasks for f in plan.done_by_label(str(task)))):
+        if found.record and found.record["command_digest"] == digest:
+            same_command.append(found)
+    own = [f for f in linked if f.record and f.record["grid"] == plan.grid.source.name]
+    # What it read tells a model of these parameters from one of others, for the stages after it.
+    same_command.sort(key=lambda found: found.read() != job.read())
+    return next(iter(same_command + own), None)
 
 
 def why_it_runs(plan: Plan, job: Job) -> str:
@@ -42,8 +55,8 @@ def what_changed(job: Job, before: Stored) -> str:
     patterns = sorted({*task.inputs, *record["inputs"]})
     changed = [p for p in patterns if task.inputs.get(p) != record["inputs"].get(p)]
     if record["command_digest"] != command_digest(task):
-        changed.insert(0, "command")
-    return f"{abridge(changed) or 'env or time budget'} changed"
+        changed.insert(0, "command or env")
+    return f"{abridge(changed) or 'time budget or team'} changed"
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic_core import from_json
 
 from expgrid.backends import query_all
 from expgrid.backends.base import JobStatus
 from expgrid.backends.settle import ending_of
 from expgrid.store import files
-from expgrid.store.execution import Execution
+from expgrid.store.execution import STAMP, Execution
 from expgrid.store.folder import Store
 from expgrid.store.formats import Reason, Record
 
@@ -49,9 +53,19 @@ class Stored:
         return source.get("read") if isinstance(source, dict) else None
 
 
-def take_inventory(store: Store, *, ask_schedulers: bool = True) -> dict[str, Stored]:
-    """By execution key. Reads only, and asks each scheduler at most once."""
-    inventory = {e.key: _as_recorded(e, e.record()) for e in store.executions()}
+def take_inventory(
+    store: Store, *, ask_schedulers: bool = True, earlier: Mapping[str, Stored] | None = None
+) -> dict[str, Stored]:
+    """By execution key. Reads only, and asks each scheduler at most once.
+
+    Records that were done in an `earlier` inventory of the same launch are not read again.
+    """
+    inventory = {}
+    for execution in store.executions():
+        known = earlier.get(execution.key) if earlier else None
+        is_final = known and known.state == "done" and execution.has(STAMP)
+        record = known.record if known and is_final else execution.record(_parse)
+        inventory[execution.key] = _as_recorded(execution, record)
     unfinished = [found for found in inventory.values() if found.is_live or not found.record]
     submissions = [(f.execution, s) for f in unfinished if (s := f.execution.submission())]
     if ask_schedulers:
@@ -61,6 +75,13 @@ def take_inventory(store: Store, *, ask_schedulers: bool = True) -> dict[str, St
     for found in unfinished:
         inventory[found.execution.key] = _observe(found, jobs.get(found.execution.key))
     return inventory
+
+
+def _parse(content: bytes) -> Any:
+    try:
+        return from_json(content)  # three times as fast, and its records share their strings
+    except ValueError:
+        return json.loads(content)  # which also takes file names that are not UTF-8
 
 
 def _as_recorded(execution: Execution, record: Record | None) -> Stored:

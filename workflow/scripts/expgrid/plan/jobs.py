@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from expgrid.grid.load import Grid
 from expgrid.grid.tasks import Task
@@ -25,6 +26,8 @@ class Job:
     """Finished executions of this version to retire before it runs."""
     trainers: Sequence[Job] = ()
     """Of a worker. It belongs to their executions, but does not wait for them."""
+    position: int = 0
+    """In grid order."""
 
     def __str__(self) -> str:
         return str(self.task)
@@ -98,6 +101,18 @@ class Plan:
             found for key in keys if (found := self.inventory.get(key)) and not found.is_retired
         ]
 
+    def done_by_label(self, label: str) -> list[Stored]:
+        """Results of any version that ran under this STAGE/NAME, newest first."""
+        return self._done_by_label.get(label, [])
+
+    @cached_property
+    def _done_by_label(self) -> dict[str, list[Stored]]:
+        done = [found for found in self.unused() if found.state == "done" and not found.is_retired]
+        index: dict[str, list[Stored]] = {}
+        for found in sorted(done, key=_rank, reverse=True):
+            index.setdefault(found.label, []).append(found)
+        return index
+
     def unused(self) -> list[Stored]:
         current = {job.execution.key for job in self.jobs}
         return [found for key, found in self.inventory.items() if key not in current]
@@ -128,7 +143,7 @@ class Plan:
         execution = (
             stored.execution if stored else self.store.new_execution(task.stage.name, task.version)
         )
-        return Job(tasks, needs, execution, stored, state, displaced, trainers)
+        return Job(tasks, needs, execution, stored, state, displaced, trainers, len(self._job_of))
 
     def _needs_of(self, task: Task) -> list[Job]:
         """A team starts as one, so each member needs what any of them needs."""

@@ -68,4 +68,9 @@ def _note(measurements: Measurements, run: Run) -> str:
             notes.append(f"{reporter} failed ({job.reason})")
         elif gaps := measurements.gaps(reporter, job):
             notes.append(f"{reporter}: {gaps}")
+        if job.state == "done" and job.record:
+            if job.record["version"] != job.task.version:
+                notes.append(f"{reporter}: accepted after an edit")
+            if job.record["detail"]:
+                notes.append(f"{reporter}: {job.record['detail']}")
     return "; ".join(notes)

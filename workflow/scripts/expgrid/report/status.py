@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from expgrid.allocation import bulk_allocation
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import Stored
 from expgrid.plan.jobs import Plan
 
 
+@bulk_allocation()
 def status_rows(plan: Plan, tasks: Sequence[Task]) -> list[dict[str, Any]]:
     rows = []
     for task in tasks:

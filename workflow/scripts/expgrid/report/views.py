@@ -2,21 +2,69 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import sys
 from contextlib import suppress
 
+from expgrid.allocation import bulk_allocation
 from expgrid.errors import UserError, describe
-from expgrid.plan.jobs import Plan
+from expgrid.plan.jobs import Job, Plan
 from expgrid.report.measurements import Measurements
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.links import Links
 
 
+@bulk_allocation()
 def refresh_views(plan: Plan) -> None:
+    """Unless nothing that they show, and none of their own files, has changed since."""
+    path, sources = f"{plan.store.private}/views.json", _sources_fingerprint(plan)
+    if files.read_json(path) == [sources, _views_fingerprint(plan)]:
+        return
     refresh_links(plan)
     write_tables(Measurements(plan))
+    with suppress(OSError):
+        files.write_json(path, [sources, _views_fingerprint(plan)])
+
+
+def _sources_fingerprint(plan: Plan) -> str:
+    code = _signature(__file__)  # an upgrade may change how tables are made
+    parts: list[object] = [
+        plan.grid.source.name,
+        plan.grid.document.text,
+        code,
+        len(plan.inventory),
+    ]
+    for job in plan.jobs:
+        parts.append(job.state)
+        if record := job.record:
+            parts += [job.execution.key, record["attempts"], record["detail"]]
+            parts.append(_metrics_signature(job) if job.state == "done" else None)
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+
+def _metrics_signature(job: Job) -> tuple[int, int] | None:
+    name = job.task.stage.settings.metrics
+    if isinstance(name, str) and (
+        found := _signature(f"{job.execution.out}/{name.removeprefix('{dir}/')}")
+    ):
+        return found
+    return _signature(job.execution.file("stdout.log"))
+
+
+def _views_fingerprint(plan: Plan) -> str:
+    tables = [f"tables/{name}" for name in ("runs.csv", "summary.csv", "report.html")]
+    paths = (f"{plan.store.results}/{name}" for name in (*tables, *plan.grid.stages))
+    return repr(list(map(_signature, paths)))
+
+
+def _signature(path: str) -> tuple[int, int] | None:
+    try:
+        info = os.stat(path)
+    except OSError:
+        return None
+    return info.st_size, info.st_ctime_ns
 
 
 def refresh_links(plan: Plan) -> None:

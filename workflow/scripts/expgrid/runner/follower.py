@@ -20,6 +20,7 @@ from expgrid.store.verdict import failure_line
 _POLL_SECONDS = 0.25
 _MOST_SUPERVISORS = 5  # in a row that end with no verdict
 _GAVE_UP = b"\0"
+_ERASE_PROGRESS_BAR = b"\r\x1b[K"
 
 
 def follow(execution: Execution) -> int:
@@ -85,7 +86,8 @@ def _relay(execution: Execution, pipe: int, parent: int) -> bool:
             if select.select([messages], [], [], 1)[0]:
                 if not (data := messages.read(4096)):
                     return True
-                os.write(2, text := data.replace(_GAVE_UP, b""))
+                text = data.replace(_GAVE_UP, b"")
+                os.write(2, _ERASE_PROGRESS_BAR * os.isatty(2) + text)
                 with suppress(OSError), open(execution.file(RUNNER_LOG), "ab") as log:
                     log.write(text)
                 if _GAVE_UP in data:

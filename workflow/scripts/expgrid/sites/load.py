@@ -51,6 +51,10 @@ class ChosenSite:
             update["gpus"] = 0
         return resources.model_copy(update=update) if update else resources
 
+    @property
+    def has_job_limits(self) -> bool:
+        return any(settings.max_jobs for settings in (self.site, *self.site.stages.values()))
+
     def job_limits(self, stage: str) -> dict[str, int]:
         """The `max_jobs` settings that a stage's tasks count against, as Snakemake resources."""
         own = self.site.stages.get(stage)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from expgrid.errors import UserError
 from expgrid.store import files, processes
@@ -16,6 +17,7 @@ from expgrid.store.folder import Store
 from expgrid.store.lease import Holder, Lease
 
 _BEAT_SECONDS = 0.5
+_BALLAST_BYTES = 64 * 1024
 # Unlike a task, a controller may be presumed dead from silence: task leases guard the work,
 # and one that wakes up to find its lease taken exits.
 _PRESUMED_DEAD_AFTER_SECONDS = 15
@@ -35,7 +37,7 @@ def control(store: Store) -> Iterator[None]:
                 f"{holder.process['pid']} on {holder.process['host']}); follow it with "
                 "`expgrid status`, or stop it and try again"
             )
-        if lease.take_from(holder):
+        if _take(lease, holder, f"{store.private}/ballast"):
             break
     finished = threading.Event()
     stop_file = _stop_file(store, holder.number + 1)
@@ -62,6 +64,21 @@ def ask_controller_to_stop(store: Store, patience: float = 20) -> bool:
             break
         time.sleep(0.1)
     return True
+
+
+def _take(lease: Lease, holder: Holder, ballast: str) -> bool:
+    """The ballast is room kept back, so that `expgrid gc` can still work on a full disk."""
+    try:
+        is_taken = lease.take_from(holder)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        files.remove(ballast)
+        return lease.take_from(holder)
+    if is_taken and not os.path.exists(ballast):
+        with suppress(OSError):
+            files.write_text(ballast, os.urandom(_BALLAST_BYTES // 2).hex())
+    return is_taken
 
 
 def _stop_file(store: Store, number: int) -> str:

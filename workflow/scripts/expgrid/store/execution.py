@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
-from typing import Literal, cast
+from collections.abc import Callable
+from typing import Any, Literal, cast
 
 from expgrid.errors import UserError
 from expgrid.store import files, processes
@@ -16,19 +18,16 @@ RUNNER_LOG = "runner.log"
 
 
 class Execution:
-    __slots__ = ("path",)
+    __slots__ = ("key", "path")
 
     def __init__(self, path: str) -> None:
         self.path = path
+        self.key = path[path.rfind("/", 0, path.rfind("/")) + 1 :]
+        """STAGE/VERSION-ID, which names it wherever the results folder is."""
 
     @property
     def id(self) -> str:
         return self.path.rpartition("/")[2]
-
-    @property
-    def key(self) -> str:
-        """STAGE/VERSION-ID, which names it wherever the results folder is."""
-        return "/".join(self.path.rsplit("/", 2)[1:])
 
     @property
     def results(self) -> str:
@@ -44,9 +43,9 @@ class Execution:
     def has(self, name: str) -> bool:
         return os.access(f"{self.path}/{name}", os.F_OK)
 
-    def record(self) -> Record | None:
+    def record(self, parse: Callable[[bytes], Any] = json.loads) -> Record | None:
         """None if it is missing or torn."""
-        data = files.read_json(path := self.file("record.json"))
+        data = files.read_json(path := self.file("record.json"), parse)
         if isinstance(data, dict) and isinstance(data.get("format"), int):
             if data["format"] > FORMAT:
                 problem = f"written in format {data['format']} by a newer expgrid"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -34,11 +35,17 @@ def write_json(path: str, data: object, *, durable: bool = False, mode: int = 0o
     write_text(path, json.dumps(data, indent=1) + "\n", durable=durable, mode=mode)
 
 
-def read_json(path: str) -> Any:
+def read_json(path: str, parse: Callable[[bytes], Any] = json.loads) -> Any:
     """None if the file is absent or torn. Other faults are raised: they prove nothing."""
     try:
-        with open(path, "rb", buffering=0) as file:
-            return json.loads(file.read().decode())
+        descriptor = os.open(path, os.O_RDONLY)  # a third of the time that open() takes
+        try:
+            content = os.read(descriptor, 16384)
+            while more := os.read(descriptor, 1024**2 if len(content) >= 16384 else 1):
+                content += more
+        finally:
+            os.close(descriptor)
+        return parse(content)
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
 

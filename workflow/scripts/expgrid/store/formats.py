@@ -40,6 +40,8 @@ class Record(TypedDict):
     format: int
     stage: str
     name: str
+    grid: str
+    """The grid file that last launched it."""
     version: str
     definition: str
     command: str

@@ -98,6 +98,11 @@ class Lease:
             pass  # a disk that falters does not end the lease
         return True
 
+    def touch(self) -> None:
+        """Show life for the holder, from a part of its process that does not have its Lease."""
+        with suppress(OSError):
+            os.utime(self._path(self.holder().number))
+
     def release(self) -> None:
         if self._held:
             with suppress(OSError):

@@ -26,6 +26,7 @@ def conclude(
     """Update and save the record. The outcome "done" means exit 0; outputs are checked here."""
     is_last_slice = record["slices_used"] + 1 >= task["slices"]
     has_run = record["state"] == "running"
+    caveat = detail if outcome == "done" else ""
     if task["team"] and (cue := team.cue(execution)) and cue.outcome == outcome:
         detail = cue.detail
     if outcome == "timeout":
@@ -43,7 +44,7 @@ def conclude(
 
     record["state"], record["reason"] = "queued", None
     if outcome == "done":
-        record["state"], detail = "done", ""
+        record["state"], detail = "done", caveat
     elif outcome in ("timeout", "missing-output"):
         record["slices_used"] += 1
         record["slice_seconds"] = 0

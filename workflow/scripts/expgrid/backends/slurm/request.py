@@ -13,6 +13,8 @@ from expgrid.store.execution import RUNNER_LOG
 from expgrid.store.team import Member
 
 TOKEN_PREFIX = "expgrid:"
+# Slurm takes only one option of each of these groups, so the user's own replaces ours.
+_RIVALS = (("mem", "mem-per-cpu", "mem-per-gpu"), ("cpus-per-task", "cpus-per-gpu"))
 
 
 def job_name(label: str) -> str:
@@ -57,6 +59,11 @@ def _component(
         "dependency": ",".join(dependencies),
         "kill-on-invalid-dep": dependencies and "yes",
     }
+    for group_of_rivals in _RIVALS:
+        if any(word.partition("=")[0].removeprefix("--") in group_of_rivals for word in extra):
+            options = {
+                name: value for name, value in options.items() if name not in group_of_rivals
+            }
     return [
         *(f"--{name}={value}" for name, value in options.items() if value),
         "--requeue" if settings["requeue"] else "--no-requeue",

@@ -17,8 +17,7 @@ from expgrid.store.formats import Outcome, Record, TaskFile
 from expgrid.store.lease import Lease
 from expgrid.store.processes import Identity
 
-# Workers often crash on losing a trainer that has ended well. Their cue to stop comes in this time.
-_CRASH_PATIENCE_SECONDS = 2
+_PAUSE_BEFORE_RETRY_SECONDS = 2
 
 
 class MemberNode(Node):
@@ -58,9 +57,17 @@ class MemberNode(Node):
         """A worker that crashes is retried at once, beside its trainers."""
         if not self._is_worker or record["reason"] not in ("exit", "oom", "gpu-oom"):
             return False
-        deadline = time.monotonic() + _CRASH_PATIENCE_SECONDS
-        while self.stop_request() is None and time.monotonic() < deadline:
-            time.sleep(0.1)
+        # Workers often crash on losing a trainer that is saving, and will end well.
+        trainers = [self.execution.sibling(key) for key in self._trainers]
+        patience = max(trainer.task()["grace"] for trainer in trainers)
+        if record["retries_used"] < self.task["retries"]:
+            patience = _PAUSE_BEFORE_RETRY_SECONDS
+        deadline, lease = time.monotonic() + patience, self.execution.lease()
+        while self.stop_request() is None and (
+            time.monotonic() < deadline or any(map(_has_been_warned, trainers))
+        ):
+            lease.touch()
+            time.sleep(0.2)
         is_excused = self.stop_request() is not None
         if not is_excused and record["retries_used"] >= self.task["retries"]:
             return False
@@ -70,6 +77,11 @@ class MemberNode(Node):
 
     def hand_back(self, record: Record, *, was_preempted: bool) -> int:
         return 0
+
+
+def _has_been_warned(trainer: Execution) -> bool:
+    record = trainer.record()
+    return bool(record and record["state"] == "running" and record["history"][-1]["outcome"])
 
 
 def main(token: str, *folders: str) -> int:
