@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pwd
-import re
 import subprocess
 from contextlib import suppress
 from typing import NamedTuple
@@ -57,14 +56,6 @@ class Gpu(NamedTuple):
 def probe() -> list[Gpu]:
     gpus = parse(_run(GPU_QUERY), _run(PROCESS_QUERY))
     return [gpu._replace(processes=[_described(p) for p in gpu.processes]) for gpu in gpus]
-
-
-def container_of(pid: int) -> str | None:
-    """The id of the Docker container that a process of this machine runs in."""
-    with suppress(OSError), open(f"/proc/{pid}/cgroup") as file:
-        if ids := re.findall(r"[0-9a-f]{64}", file.read()):
-            return str(ids[-1])
-    return None
 
 
 def parse(gpu_rows: str, process_rows: str) -> list[Gpu]:

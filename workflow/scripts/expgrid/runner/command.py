@@ -9,7 +9,6 @@ import signal
 import subprocess
 from contextlib import suppress
 
-from expgrid.gpus.probe import container_of
 from expgrid.runner.signals import STOP_SIGNALS
 from expgrid.store import processes
 from expgrid.store.execution import Execution
@@ -141,16 +140,16 @@ def _signal(pid: int, name: str) -> None:
     except ProcessLookupError:
         pass
     except PermissionError:
-        if container := container_of(pid):  # it runs as the container's own user
-            with suppress(OSError, subprocess.TimeoutExpired):
-                _signal_inside(container, pid, name)
+        with suppress(OSError, subprocess.TimeoutExpired):
+            _signal_in_container(pid, name)
 
 
-def _signal_inside(container: str, pid: int, name: str) -> None:
-    with open(f"/proc/{pid}/status") as file:
-        status = file.read()
-    inner = re.search(r"^NSpid:.*\s(\d+)$", status, re.MULTILINE)
-    owner = re.search(r"^Uid:\s(\d+)", status, re.MULTILINE)
-    if inner and owner:
-        line = ["docker", "exec", "--user", owner[1], container, "sh", "-c"]
+def _signal_in_container(pid: int, name: str) -> None:
+    """For a command that `docker exec` runs as the container's own user."""
+    with open(f"/proc/{pid}/status") as status, open(f"/proc/{pid}/cgroup") as cgroup:
+        facts, containers = status.read(), re.findall(r"[0-9a-f]{64}", cgroup.read())
+    inner = re.search(r"^NSpid:\s\d+\s(\d+)$", facts, re.MULTILINE)
+    owner = re.search(r"^Uid:\s(\d+)", facts, re.MULTILINE)
+    if containers and inner and owner:
+        line = ["docker", "exec", "--user", owner[1], containers[-1], "sh", "-c"]
         subprocess.run([*line, f"kill -s {name} {inner[1]}"], capture_output=True, timeout=60)

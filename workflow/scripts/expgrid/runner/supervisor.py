@@ -276,7 +276,9 @@ class Supervisor:
         attempt = self._record["history"][-1]
         attempt["exit_code"] = code
         if code == 0:
-            return self._conclude("done", ended=ended)
+            changed = provenance.changed_inputs(self._execution, self._task)
+            caveat = f"{abridge(changed)} changed while it ran" if changed else ""
+            return self._conclude("done", caveat, ended)
         found = diagnosis.diagnose(self._execution, attempt, code, kernel_killed=kernel_killed)
         return self._conclude(*found, ended=ended)
 

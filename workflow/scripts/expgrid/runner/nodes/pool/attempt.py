@@ -105,7 +105,8 @@ class ContainerAttempt(DetachedCommand):
         record = self._execution.record()
         history = record["history"] if record else []
         if not self._is_given_up and any(a["job_id"] == self.name and a["ended"] for a in history):
-            ssh.tell(self.host, self.scripts.remove())
+            # After a pause, since Docker is now starting the next task on this GPU.
+            ssh.tell(self.host, f"sleep 2\n{self.scripts.remove()}")
 
     def _is_worth_a_try(self) -> bool:
         """After a silence, one shared survey looks for the host, not every runner."""
