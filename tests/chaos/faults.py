@@ -1,0 +1,104 @@
+"""The faults that are alike on every back end. Each returns only once it has really struck."""
+
+import os
+import shutil
+import signal
+
+from chaos import disk
+from expgrid.store import processes
+from expgrid.store.execution import Execution
+
+
+def kill_controller(round_):
+    """One in three is killed while it starts."""
+    if round_.dice.random() < 1 / 3:
+        if round_.is_controlled():
+            round_.launch.kill()
+        round_.relaunch()
+        round_.pause(4)
+    round_.relaunch()
+    send = round_.dice.choice([os.kill, os.killpg])
+    number = round_.dice.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGHUP, signal.SIGTERM])
+    round_.note(f"  {send.__name__} {number.name}")
+    send(round_.launch.process.pid, number)
+    round_.wait(lambda: not round_.is_controlled(), "the launch to die", relaunching=False)
+
+
+def kill_controller_while_submitting(round_):
+    """A trainer is let go, so that there is something to submit."""
+    trace, task = round_.root / "trace", round_.victim()[0].task
+    patience = round_.dice.choice([0, 30]) if round_.project.backend.name in ("slurm", "oar") else 0
+    round_.project.write("trace/arming", str(patience))
+    (trace / "arming").rename(trace / "armed")
+    round_.release(task)
+
+    def has_sprung():
+        has_failed = round_.project.record(task)["state"] == "failed"
+        if has_failed and round_.is_controlled() and " to run" in round_.launch.text:
+            round_.launch.kill()  # only the next launch will submit it
+        return (trace / "sprung").exists()
+
+    round_.wait(has_sprung, "a submission")
+    round_.wait(lambda: not round_.is_controlled(), "the trap", relaunching=False)
+    (trace / "sprung").unlink()
+
+
+def kill_task(round_):
+    attempt, process = round_.victim()
+    round_.note(f"  {attempt.task}")
+    round_.hurt.add(attempt.id)
+    process.signal()
+    round_.wait_for_end_of(attempt)
+
+
+def signal_runner(round_, number):
+    """Returns the attempt that it was watching."""
+
+    def attended():
+        attempt, _ = round_.victim()
+        folder = (round_.root / "results" / attempt.task).resolve()
+        runner = Execution(str(folder)).lease().holder().process
+        is_runner = runner and runner["pid"] != round_.launch.process.pid
+        return is_runner and processes.is_alive(runner) and (attempt, runner)
+
+    attempt, runner = round_.wait(attended, "a runner")
+    round_.note(f"  {attempt.task}")
+    os.kill(runner["pid"], number)
+    return attempt
+
+
+def kill_runner(round_):
+    attempt = signal_runner(round_, signal.SIGKILL)
+    if round_.project.backend.name in ("slurm", "oar"):  # elsewhere the command must be adopted
+        round_.hurt.add(attempt.id)
+
+
+def fill_disk(round_):
+    round_.victim()
+    with round_.hurting(), disk.filled(round_.root):
+        if round_.dice.random() < 0.5:
+            round_.relaunch()
+        round_.pause(5)
+
+
+def delete_dot_snakemake(round_):
+    round_.wait((round_.root / ".snakemake").exists, ".snakemake")
+    shutil.rmtree(round_.root / ".snakemake", ignore_errors=True)  # a launch may be writing there
+
+
+def outage(round_):
+    """What happens while a server is away: perhaps a new launch, which cannot ask it anything."""
+    if round_.dice.random() < 0.5:
+        round_.launch.kill()
+        round_.relaunch()
+    round_.pause(8)
+
+
+COMMON = (
+    kill_controller,
+    kill_controller_while_submitting,
+    kill_task,
+    kill_runner,
+    fill_disk,
+    delete_dot_snakemake,
+)

@@ -1,0 +1,64 @@
+"""What must hold after a round. Each function returns the breaches, in words."""
+
+from itertools import pairwise
+
+from chaos import witness
+
+TABLES = ("runs.csv", "summary.csv")
+
+
+def different_tables(results, undisturbed):
+    texts = ([(r / "tables" / name).read_text() for r in (results, undisturbed)] for name in TABLES)
+    return [f"this table:\n{got}should be:\n{wanted}" for got, wanted in texts if got != wanted]
+
+
+def finished_tasks_run_again(attempts, finishers):
+    """`finishers` has each task's last attempt at the moment when it was first seen done."""
+    last = {attempt.task: attempt.id for attempt in attempts}
+    return [
+        f"{task} ran after it was done" for task in finishers if last.get(task) != finishers[task]
+    ]
+
+
+def restarts_without_cause(attempts, hurt):
+    """Catches work that ended unseen and was not counted, and live work that was not adopted."""
+    return [
+        f"{one.task} started again, though no fault had touched its attempt {one.id}"
+        for one, _ in _successions(attempts)
+        if one.id not in hurt
+    ]
+
+
+def lost_checkpoints(attempts):
+    return [
+        f"{one.task} had saved step {one.last_step}, but went on from {following.first_step}"
+        for one, following in _successions(attempts)
+        if following.first_step < one.last_step
+    ]
+
+
+def twins(attempts):
+    return [f"{task} had two live attempts" for task, _ in _complaints(attempts, "twin")]
+
+
+def double_bookings(attempts):
+    trainers = (attempt for attempt in attempts if attempt.task.startswith("train/"))
+    return [
+        *(f"{task} was given {gpu}, in use" for task, gpu in _complaints(attempts, "neighbour")),
+        *(f"{a.task} asked for one GPU and got {a.gpus}" for a in trainers if len(a.gpus) != 1),
+    ]
+
+
+def leftovers(project):
+    found = [f"process {p.pid} is left: {p.line[:200]}" for p in witness.processes(project.root)]
+    jobs = project.backend.live_jobs(project)
+    return found + ([f"{jobs} jobs or containers are left"] if jobs else [])
+
+
+def _successions(attempts):
+    by_task = sorted(attempts, key=lambda attempt: attempt.task)
+    return [(one, following) for one, following in pairwise(by_task) if one.task == following.task]
+
+
+def _complaints(attempts, kind):
+    return [(a.task, what) for a in attempts for said, what in a.complaints if said == kind]

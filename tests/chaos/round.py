@@ -1,0 +1,146 @@
+"""One grid under fire: its launches, its trainers' pace, and an account of what faults touched."""
+
+import json
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from chaos import invariants, witness
+from harness import wait_for
+
+TRAINERS = 6
+_GRID = """
+    replicas: 3
+    experiments:
+      a: {sweep: {lr: [1, 2]}}
+    stages:
+      prepare:
+        per: []
+        local: true
+        command: "{python} -IS work.py prepare/all {dir} 2 data"
+      train:
+        command: "{python} -IS work.py train/{run} {dir} 40 {prepare} {lr} {seed}"
+        outputs: [metrics.json]
+        resources: {gpus: 1, time: 1h}
+        grace: 3s
+        retries: 1
+      eval:
+        command: "{python} -IS work.py eval/{run} {dir} 2 {train}"
+        resources: {time: 1h}
+        grace: 3s
+"""
+
+
+def furnish(project):
+    project.write("config/config.yaml", _GRID)
+    project.write("work.py", Path(__file__).with_name("work.py").read_text())
+    project.env.pop("NVIDIA_VISIBLE_DEVICES", None)  # the witness takes it for Docker's word
+
+
+class Round:
+    def __init__(self, project, dice):
+        self.project, self.root, self.dice = project, project.root, dice
+        self.launch = None
+        self.released, self.hurt = set(), set()
+        self._finishers, self._story = {}, []
+        furnish(project)
+        trap = project.write(
+            "trap/sitecustomize.py", Path(__file__).with_name("trap.py").read_text()
+        )
+        project.env["PYTHONPATH"] = str(trap.parent)
+
+    def note(self, words):
+        self._story.append(f"{time.strftime('%T')} {words}")
+        (self.root.parent / "story").write_text("\n".join([*self._story, ""]))
+
+    def is_controlled(self):
+        return self.launch is not None and self.launch.process.poll() is None
+
+    def relaunch(self):
+        """As a user would, on finding that the launch has ended."""
+        if not self.is_controlled():
+            self.note(f"launch, after status {self.launch and self.launch.process.returncode}")
+            self.launch = self.project.start()
+
+    def wait(self, condition, what, *, relaunching=True):
+        def look():
+            self._note_finishers()
+            if not (value := condition()):
+                if relaunching:
+                    self.relaunch()
+                time.sleep(0.15)
+            return value
+
+        return wait_for(look, f"{what}; see {self.root.parent}", timeout=240)
+
+    def wait_until_under_way(self):
+        self.relaunch()
+        self.wait(lambda: " to run" in self.launch.text, "the launch to begin")
+
+    def pause(self, longest):
+        end = time.monotonic() + self.dice.uniform(0, longest)
+        self.wait(lambda: time.monotonic() >= end, "a pause", relaunching=False)
+
+    def victim(self):
+        """The attempt and the process of a trainer that cannot finish yet."""
+
+        def held():
+            trainers = (p for p in witness.live(self.root) if p[0].task.startswith("train/"))
+            return [pair for pair in trainers if pair[0].task not in self.released]
+
+        return self.dice.choice(sorted(self.wait(held, "a trainer"), key=lambda p: p[0].task))
+
+    def wait_for_end_of(self, attempt):
+        def has_ended():
+            return all(attempt.id != other.id for other, _ in witness.live(self.root))
+
+        self.wait(has_ended, f"{attempt.task} to stop", relaunching=False)
+
+    def release(self, task):
+        self.note(f"release {task}")
+        self.released.add(task)
+        self.project.release(task.partition("/")[2])
+
+    @contextmanager
+    def hurting(self, host=None):
+        """Unfinished attempts, on that host or anywhere, may have to start again after this."""
+        self._note_finishers()
+        finished = set(self._finishers)
+        before = witness.attempts(self.root)
+        latest = {attempt.task: attempt for attempt in before}
+        yield
+        for attempt in [*latest.values(), *witness.attempts(self.root)[len(before) :]]:
+            if attempt.task not in finished and host in (None, attempt.host):
+                self.hurt.add(attempt.id)
+
+    def finish(self):
+        """The launch under way may fail for what it has suffered. The next one may not."""
+        self.note("release all")
+        self.project.release()
+        self.wait(lambda: not self.is_controlled(), "the launch to end", relaunching=False)
+        self.relaunch()
+        self.wait(lambda: not self.is_controlled(), "the last launch to end", relaunching=False)
+        self.launch.finish()
+
+    def breaches(self, undisturbed):
+        with suppress(AssertionError):  # schedulers take a moment to clear a job away
+            wait_for(lambda: not invariants.leftovers(self.project), timeout=45)
+        attempts = witness.attempts(self.root)
+        assert len(self._finishers) == len({a.task for a in attempts}) == 1 + 2 * TRAINERS
+        return [
+            *invariants.different_tables(self.root / "results", undisturbed),
+            *invariants.finished_tasks_run_again(attempts, self._finishers),
+            *invariants.restarts_without_cause(attempts, self.hurt),
+            *invariants.lost_checkpoints(attempts),
+            *invariants.twins(attempts),
+            *invariants.double_bookings(attempts),
+            *invariants.leftovers(self.project),
+        ]
+
+    def _note_finishers(self):
+        paths = self.root.glob("results/store/*/*/record.json")
+        records = [json.loads(path.read_text()) for path in paths]
+        done = {f"{r['stage']}/{r['name']}" for r in records if r["state"] == "done"}
+        if fresh := done - self._finishers.keys():
+            last = {attempt.task: attempt.id for attempt in witness.attempts(self.root)}
+            self._finishers |= {task: last.get(task) for task in fresh}

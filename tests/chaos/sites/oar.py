@@ -1,0 +1,45 @@
+"""OAR, with best-effort jobs, which can be evicted."""
+
+from chaos.faults import outage
+from clusters.oar.lab import lab, oar, submit_other
+
+
+def set_up(project):
+    project.site(oar={"besteffort": "always"})
+
+
+def _state_of(job_id):
+    return oar("oarstat", "--state", "--job", job_id).rpartition(" ")[2]
+
+
+def preempt(round_):
+    attempt, _ = round_.victim()
+    with round_.hurting(attempt.host):
+        urgent = submit_other("-l", "/host=1", "-p", f"host = '{attempt.host}'")
+        try:
+            round_.wait(lambda: _state_of(urgent) == "Running", "the eviction", relaunching=False)
+        finally:
+            oar("oardel", urgent)
+
+
+def stop_scheduler(round_):
+    round_.victim()
+    lab("halt")
+    try:
+        outage(round_)
+    finally:
+        lab("resume")
+
+
+def stop_host(round_):
+    attempt, _ = round_.victim()
+    with round_.hurting(attempt.host):
+        oar("oarnodesetting", "--no-wait", "-h", attempt.host, "-s", "Absent")
+        try:
+            round_.wait_for_end_of(attempt)
+            round_.pause(3)
+        finally:
+            oar("oarnodesetting", "--no-wait", "-h", attempt.host, "-s", "Alive")
+
+
+FAULTS = (preempt, stop_scheduler, stop_host)

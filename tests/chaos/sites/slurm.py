@@ -1,0 +1,52 @@
+"""Slurm, in a partition whose jobs can be preempted."""
+
+from chaos import witness
+from chaos.faults import outage
+from clusters.slurm.lab import USER, lab, slurm
+
+
+def set_up(project):
+    project.site(slurm={"partition": "preempt"})
+
+
+def preempt(round_):
+    attempt, _ = round_.victim()
+    whole_node = ["--partition=gpu", f"--nodelist={attempt.host}", "--cpus-per-task=40"]
+    with round_.hurting(attempt.host):
+        job = ["--parsable", "--output=/dev/null", "--wrap=sleep 600"]
+        urgent = slurm("sbatch", *whole_node, *job, user=USER)
+        try:
+            round_.wait(
+                lambda: slurm("squeue", "-hj", urgent, "-o%T") == "RUNNING",
+                "the urgent job to start",
+                relaunching=False,
+            )
+        finally:
+            slurm("scancel", urgent)
+
+
+def stop_scheduler(round_):
+    round_.victim()
+    lab("halt", "slurmctld")
+    try:
+        outage(round_)
+    finally:
+        lab("up")
+
+
+def stop_host(round_):
+    node = round_.victim()[0].host
+    try:
+        with round_.hurting(node):
+            lab("halt", node)
+            slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=chaos")
+            mark = f"SLURMD_NODENAME={node}"
+            while on_it := [p for p in witness.processes(round_.root) if mark in p.env]:
+                for process in on_it:
+                    process.signal()
+        round_.pause(3)
+    finally:
+        lab("up")
+
+
+FAULTS = (preempt, stop_scheduler, stop_host)
