@@ -50,6 +50,12 @@ def test_accept_keeps_results_across_an_edit_and_gc_keeps_what_was_accepted(proj
     assert [row["score"] for row in project.table("runs")] == ["1", "2"]
     assert project.starts() == ["eval:a.0"]
 
+    # Taking an acceptance back leaves the result to the version that made it.
+    project.expgrid("reset", "train")
+    assert len(waiting(project)) == 4
+    project.write("train.sh", "echo $1\n")
+    assert waiting(project) == ["eval/a.0", "eval/b.0"]
+
 
 def test_accept_never_takes_the_result_of_other_parameters_for_want_of_a_better(project):
     finished(project)
@@ -112,13 +118,14 @@ def test_logs_follow_until_the_end_and_cancel_works_on_a_broken_grid(project):
 
 def test_check_warns_of_what_would_go_unnoticed(project):
     project.write("train.py", "")
+    project.write("src/tool/__main__.py", "")
     project.site(stages={"trian": {"setup": "x"}})
     project.grid("""
         params: {hiden: 1, host: mine}
         experiments: {a: {}, b: {}}
         stages:
           train:
-            command: python train.py {host}
+            command: python train.py {host}; cd src; python -m tool
             env: {PATH: "$PATH:bin"}
             resources: {gpus: 2, time: 3h}
             slices: 5
@@ -129,6 +136,7 @@ def test_check_warns_of_what_would_go_unnoticed(project):
     assert "they share every result: a.0 = b.0" in out
     assert "for that, write {params.host}" in out
     assert "$ is plain text here" in out
+    assert "editing src/tool/__main__.py will not" in out
     assert "editing train.py will not rerun this stage" in out
     assert 'this grid has no such stage; did you mean "train"?' in out
     assert "already has config/config.yaml" in project.expgrid("init", code=1).err

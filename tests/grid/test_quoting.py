@@ -1,5 +1,6 @@
 """Whatever a value holds and wherever its placeholder stands, real shells pass it on as text."""
 
+import contextlib
 import json
 import random
 import subprocess
@@ -90,3 +91,22 @@ def test_text_is_refused_where_the_shell_would_evaluate_it(tmp_path, command):
 def test_a_value_cannot_end_a_quoted_here_document(tmp_path):
     with pytest.raises(UserError, match="could end this quoted here-document"):
         run(tmp_path, "cat <<'EOF'\n{v}\nEOF", {"v": "x\nEOF\ntouch pwned"})
+
+
+@pytest.mark.parametrize(
+    ("line", "goes_on"),
+    [
+        ("cd missing && true", False),
+        ("true &&\n  false {v} && true # it's over", False),
+        ("false && cat <<EOF\ntext\nEOF", False),
+        ("true && cat <<'EOF' >/dev/null\na && b\nEOF", True),
+        ("[ -e missing ] && resume=1", True),
+        ("false && true || true", True),
+        ("if false && true\nthen false\nfi", True),
+        ("case x in\nx) true && true;;\nesac", True),
+        ("x='a && b\n'; true && \\\n  true", True),
+    ],
+)
+def test_a_failing_line_stops_the_command_also_before_two_ampersands(tmp_path, line, goes_on):
+    with contextlib.nullcontext() if goes_on else pytest.raises(subprocess.CalledProcessError):
+        assert run(tmp_path, f"{line}\necho next", {"v": "a b"}) == "next\n"

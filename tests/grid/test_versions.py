@@ -193,3 +193,14 @@ def test_the_members_of_a_team_are_in_each_others_versions(tmp_path):
     for old, new in (('"w ', '"v '), ("copies: 2", "copies: 3"), ("replicas: 2", "replicas: 3")):
         assert set(versions(tmp_path, text.replace(old, new)).values()).isdisjoint(before.values())
     assert versions(tmp_path, text.replace("[es, eu]", "[es]")).items() <= before.items()
+
+
+def test_a_glob_never_reaches_into_the_results_or_a_cache(folder):
+    text = "{experiments: {a: {}}, stages: {s: {command: x, inputs: '**/x'}}}"
+    before = versions(folder, text)
+    for name in ("results/store/s/out", "data/__pycache__"):
+        (folder / name).mkdir(parents=True)
+        (folder / name / "x").touch()
+    assert versions(folder, text) == before
+    (folder / "x").touch()
+    assert versions(folder, text) != before

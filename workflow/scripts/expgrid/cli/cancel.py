@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
         store = _store_despite_errors(arguments)
         live = _live(store)
         if ask_controller_to_stop(store, patience=0 if arguments.now else 20):
-            print("Stopped the launch.")
+            print("Told the launch to stop.")
             live = list({found.execution.key: found for found in live + _live(store)}.values())
     for warning in cancel([found.execution for found in live], at_once=arguments.now):
         print(f"warning: {warning}", file=sys.stderr)

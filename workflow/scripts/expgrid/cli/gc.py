@@ -26,6 +26,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     project = open_project(arguments)
+    if project.options.select:
+        raise UserError("--config select: gc always looks at the whole grid; leave it out")
     project.validate()
     with control(project.store) if arguments.yes else nullcontext():
         plan = project.plan()

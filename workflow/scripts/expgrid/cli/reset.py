@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
         for job in jobs:
             finished = [found for found in before.executions_of(job.task) if not found.is_live]
             for found in finished:
-                found.execution.retire()
+                project.store.retire(found.execution, job.task.version)
             if job.is_live:
                 print(f"{job}: is {job.state}, and left alone; cancel it first")
             elif finished:

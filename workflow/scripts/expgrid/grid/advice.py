@@ -26,6 +26,12 @@ def advice(grid: Grid) -> Iterator[str]:
         for word in sorted(ambiguous):
             where = grid.document.where(("stages", name))
             yield f"{where}: {{{word}}} is not your parameter; for that, write {{params.{word}}}"
+        requests = [stage.settings.resources]
+        requests += [o.resources[name] for o in grid.file.overrides if name in o.resources]
+        given = set().union(*(request.model_fields_set for request in requests))
+        if given & {"gpu_mem", "gpu_type"} and "gpus" not in given:
+            where = grid.document.where(("stages", name, "resources"))
+            yield f"{where}: gpu_mem and gpu_type alone ask for no GPU; add gpus: 1"
         for key, text in stage.settings.env.items():
             if re.search(r"\$\{?[A-Z_]", text):
                 where = grid.document.where(("stages", name, "env", key))

@@ -26,6 +26,8 @@ def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> 
     def in_command(part: str | Placeholder) -> str:
         if isinstance(part, str):
             return part
+        if part.kind == "check":
+            return "\n(exit $?)"  # a plain command with the line's status, which `set -e` heeds
         if part.kind == "place" and part.name in _SET_BY_RUNNER:
             return quoter.variable(part, _SET_BY_RUNNER[part.name])
         return quoter.words(part, words(part))

@@ -13,6 +13,11 @@ _ARITHMETIC_BEFORE = re.compile(rf"(?:\[\[[^\]\n]*\s{_COMPARISON}\s+[\"']?|\$\{{
 _ARITHMETIC_AFTER = re.compile(rf"[\"']?\s+{_COMPARISON}\s[^\[\n]*\]\]")
 _MERGES_BEFORE = re.compile(r"(?:[$~]\w*|\0)$")
 
+# A condition, a fallback or a compound command: there, failing is part of the logic.
+_HANDLES_FAILURE = re.compile(
+    r"^\s*[\[(!]|\|\||;;|(?:^|[\s;])(?:test|if|elif|else|while|until|for|case)\s"
+)
+
 _OPENERS = {
     "$((": "arithmetic",
     "$[": "brackets",
@@ -62,17 +67,38 @@ def annotate(template: Template) -> Template:
     ]
 
 
+def check_lines(template: Template) -> Template:
+    """Mark the ends of lines like `cd src && train`, whose failure `set -e` would let pass."""
+    text = "".join(part if isinstance(part, str) else _SLOT for part in template)
+    scanner = _Scanner(text)
+    scanner.scan(0, len(text), "bare")
+    checked: Template = []
+    offset = 0
+    for part in template:
+        begin = 0
+        for end in scanner.unchecked_line_ends if isinstance(part, str) else ():
+            if isinstance(part, str) and offset <= end < offset + len(part):
+                checked += [part[begin : end - offset], Placeholder("", None, kind="check")]
+                begin = end - offset
+        checked.append(part[begin:] if isinstance(part, str) else part)
+        offset += len(part) if isinstance(part, str) else 1
+    return checked
+
+
 class _Scanner:
     def __init__(self, text: str) -> None:
         self._text = text
+        self.unchecked_line_ends: list[int] = []
         self.contexts: dict[int, tuple[str, str]] = {}
 
     def scan(self, at: int, end: int, outermost: str) -> None:
         text, stack = self._text, [outermost]
         open_cases = [0]  # per level: a `case` pattern's ")" closes nothing
         documents: list[re.Match[str]] = []
+        line = ""  # without what is quoted or nested
         while at < end:
             state, char = stack[-1], text[at]
+            line += char if state == "bare" else ""
             starts_word = state in _BARE and (at == 0 or text[at - 1] in " \t\n;&|(")
             if char == _SLOT:
                 self.contexts[at] = _context(state), ""
@@ -103,6 +129,10 @@ class _Scanner:
             elif state in _BARE and char == "\n":
                 while documents:
                     at = self._here_document(at + 1, documents.pop(0))
+                if state == "bare" and not re.search(r"(&&|\|)[\s#]*$", line):
+                    if "&&" in line and not _HANDLES_FAILURE.search(line):
+                        self.unchecked_line_ends.append(at)
+                    line = ""
             at += 1
 
     def _here_document(self, start: int, opening: re.Match[str]) -> int:

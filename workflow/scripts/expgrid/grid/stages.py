@@ -173,7 +173,7 @@ class _Compiler:
             if slot.context == "verbatim" and slot.name in ("host", "gpu_ids"):
                 problem = f"{slot} cannot reach a quoted here-document; pass it through env"
                 raise self._error(("command",), problem, slot)
-        return self._resolved(command, ("command",))
+        return shell_syntax.check_lines(self._resolved(command, ("command",)))
 
     def _path_under_dir(self, path: str, where: Location) -> str:
         relative = path.removeprefix("{dir}/")

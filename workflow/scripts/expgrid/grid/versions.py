@@ -76,6 +76,8 @@ def _filled(task: Task, template: Template, *, is_shell: bool) -> str:
     for part in template:
         if isinstance(part, str):
             pieces.append(part)
+        elif part.kind == "check":
+            continue
         elif part.kind in ("place", "folder"):
             pieces.append(f"\0\0{part.name}\0")
         else:

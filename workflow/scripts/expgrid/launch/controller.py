@@ -192,7 +192,7 @@ class Launch:
         for job in self.plan.jobs:
             is_reading_torn = any(need in to_run and need.stored for need in job.needs)
             for found in job.displaces if job in to_run or is_reading_torn else ():
-                found.execution.retire()
+                self.project.store.retire(found.execution, job.task.version)
 
     def _preview(self) -> None:
         for job in self.to_run:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import re
 import subprocess
@@ -88,8 +89,14 @@ class Preparer:
     def scripts_named(self, script: str) -> list[str]:
         """The project's own programs among the words of a command."""
         quoted = re.findall(r"'([^'\n]+)'", script) + re.findall(r'"([^"\n]+)"', script)
-        modules = [name.replace(".", "/") + ".py" for name in re.findall(r"-m\s+([\w.]+)", script)]
+        modules = [
+            f"{root}{name.replace('.', '/')}{ending}"
+            for name in re.findall(r"-m\s+([\w.]+)", script)
+            for root, ending in itertools.product(("", "src/"), (".py", "/__main__.py"))
+        ]
         words = {*re.findall(r"[^\s'\"=;&|<>()]+", script), *quoted, *modules}
+        for folder in re.findall(r"\b(?:cd|pushd)\s+['\"]?([\w./-]+)", script):
+            words |= {os.path.join(folder, word) for word in words}
         paths = {os.path.normpath(word).removeprefix(f"{self._project.root}/") for word in words}
         return sorted(filter(self._is_project_script, paths))
 

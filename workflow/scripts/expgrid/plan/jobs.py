@@ -118,8 +118,14 @@ class Plan:
         return [found for key, found in self.inventory.items() if key not in current]
 
     def strays(self) -> list[Stored]:
-        """Live work that the grid no longer asks for."""
-        return [found for found in self.unused() if found.is_live]
+        """Live work that the grid no longer asks for. That of other grid files is theirs."""
+        source = self.grid.source
+
+        def is_ours(found: Stored) -> bool:
+            name = found.record["grid"] if found.record else source.name
+            return name == source.name or not (source.project / name).exists()
+
+        return [found for found in self.unused() if found.is_live and is_ours(found)]
 
     def _resolve(self, tasks: list[Task], is_forced: bool) -> Job:
         task = tasks[0]

@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 
 from expgrid.errors import UserError
 from expgrid.store import files, processes
-from expgrid.store.formats import FORMAT, Record, Submission, TaskFile, is_record
+from expgrid.store.formats import FIELDS_OF_EVERY_RECORD, FORMAT, Record, Submission, TaskFile
 from expgrid.store.lease import Lease
 
 STAMP = "done"
@@ -50,8 +50,11 @@ class Execution:
             if data["format"] > FORMAT:
                 problem = f"written in format {data['format']} by a newer expgrid"
                 raise UserError(f"{path}: {problem}; upgrade expgrid to open it")
-            if is_record(data):
-                return cast(Record, data)
+            if not data.keys() >= FIELDS_OF_EVERY_RECORD:
+                missing = min(FIELDS_OF_EVERY_RECORD - data.keys())
+                remedy = "restore the file, or delete it to run the task again"
+                raise UserError(f'{path}: its field "{missing}" is missing; {remedy}')
+            return cast(Record, data)
         return None
 
     def save(self, record: Record) -> None:

@@ -13,6 +13,7 @@ from expgrid.store.execution import Execution
 from expgrid.store.formats import FORMAT
 
 _ACCEPTED = ".accepted"
+_WITHDRAWN = ".withdrawn"
 
 
 class Acceptance(NamedTuple):
@@ -60,27 +61,35 @@ class Store:
     def acceptances(self, stage: str) -> list[Acceptance]:
         return self._acceptances(stage, self._names(stage))
 
+    def retire(self, execution: Execution, version: str) -> None:
+        """One that was only accepted for this version stays good for its own."""
+        if execution.id.startswith(f"{version}-"):
+            execution.retire()
+        else:
+            files.touch(_acceptance_path(execution, version) + _WITHDRAWN)
+
     def accept(self, execution: Execution, version: str, definition: str) -> None:
-        path = f"{os.path.dirname(execution.path)}/{version}-{execution.id}{_ACCEPTED}"
+        path = _acceptance_path(execution, version)
+        files.remove(path + _WITHDRAWN)
         content = {"format": FORMAT, "definition": definition, "time": time.time()}
         files.write_json(path, content, durable=True)
 
     def grids(self) -> list[str]:
         """The grid files that have been launched into this folder."""
-        folder = f"{self.private}/grids"
+        folder = f"{self.results}/store/.grids"
         return sorted(
             name for e in files.entries(folder) if (name := files.read_json(f"{folder}/{e}"))
         )
 
     def register_grid(self, name: str) -> None:
         if name not in self.grids():
-            os.makedirs(folder := f"{self.private}/grids", exist_ok=True)
+            os.makedirs(folder := f"{self.results}/store/.grids", exist_ok=True)
             files.write_json(f"{folder}/{os.urandom(8).hex()}.json", name)
 
     def _acceptances(self, stage: str, names: list[str]) -> list[Acceptance]:
-        found = []
+        found, withdrawn = [], {name for name in names if name.endswith(_WITHDRAWN)}
         for name in names:
-            if name.endswith(_ACCEPTED):
+            if name.endswith(_ACCEPTED) and name + _WITHDRAWN not in withdrawn:
                 path = f"{self.results}/store/{stage}/{name}"
                 version, _, execution = name.removesuffix(_ACCEPTED).partition("-")
                 definition = (files.read_json(path) or {}).get("definition", "")
@@ -90,3 +99,7 @@ class Store:
     def _names(self, stage: str) -> list[str]:
         names = files.entries(f"{self.results}/store/{stage}")
         return [name for name in names if "-" in name and not name.startswith(".")]
+
+
+def _acceptance_path(execution: Execution, version: str) -> str:
+    return f"{os.path.dirname(execution.path)}/{version}-{execution.id}{_ACCEPTED}"

@@ -7,6 +7,31 @@ from typing import Any, Literal, TypedDict
 from expgrid.store.processes import Identity
 
 FORMAT = 1
+# Stored results must always open: a field that is added later is optional, or needs a new format.
+FIELDS_OF_EVERY_RECORD = frozenset(
+    [
+        "stage",
+        "name",
+        "grid",
+        "version",
+        "definition",
+        "command",
+        "command_digest",
+        "inputs",
+        "read",
+        "created",
+        "state",
+        "reason",
+        "detail",
+        "attempts",
+        "history",
+        "slices_used",
+        "slice_seconds",
+        "retries_used",
+        "mem",
+        "handed_back",
+    ]
+)
 
 Reason = Literal[
     "exit", "timeout", "oom", "gpu-oom", "missing-output", "changed", "cancelled", "lost", "submit"
@@ -116,11 +141,3 @@ class Submission(TypedDict):
     time: float
     is_chained: bool
     """Whether the scheduler holds it back until other jobs have succeeded."""
-
-
-def is_record(data: Any) -> bool:
-    return (
-        isinstance(data, dict)
-        and data.keys() >= Record.__required_keys__
-        and data["state"] in ("queued", "running", "done", "failed")
-    )

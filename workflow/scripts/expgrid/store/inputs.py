@@ -9,6 +9,7 @@ import glob
 import hashlib
 import json
 import os
+import re
 import stat
 import time
 from collections.abc import Iterator
@@ -84,7 +85,8 @@ class InputHasher:
             home = glob.escape(os.path.expanduser("~"))
             expanded = home + pattern[1:] if pattern.startswith("~/") else pattern
             found = glob.glob(expanded, root_dir=self._project, recursive=True)
-            matches = [path for path in found if self._is_wanted(path)]
+            fixed = len(re.split(r"[^/]*[*?\[]", expanded)[0])
+            matches = [path for path in found if self._is_wanted_below(path, fixed)]
         if not matches:
             folder, name = os.path.split(pattern)
             nearest = suggest(name, files.entries(self._absolute(folder)))
@@ -103,6 +105,11 @@ class InputHasher:
             for name in os.listdir(self._absolute(path)):
                 if self._is_wanted(child := os.path.join(path, name)):
                     yield from self._walk(child, ancestors | {(info.st_dev, info.st_ino)})
+
+    def _is_wanted_below(self, path: str, fixed: int) -> bool:
+        """Each step that a glob has taken, beyond the first `fixed` characters, must be wanted."""
+        ends = [at for at, char in enumerate(f"{path}/") if char == "/" and at > fixed]
+        return all(self._is_wanted(path[:end]) for end in ends)
 
     def _is_wanted(self, path: str) -> bool:
         absolute = os.path.normpath(self._absolute(path))

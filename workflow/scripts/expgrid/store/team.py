@@ -126,12 +126,19 @@ class Team:
 def _close(member: Member, record: Record, failed: list[str]) -> None:
     if member.trainers and record["attempts"] and record["reason"] in (None, "cancelled"):
         record["state"], record["reason"], record["detail"] = "done", None, ""
+    elif record["reason"] is None and _has_outlived_trainers(member):
+        record["state"], record["detail"] = "done", "its trainers finished without it"
     elif record["reason"] in (None, "cancelled"):
         record["state"], record["reason"] = "failed", "cancelled"
         record["detail"] = f"stopped because {failed[0]} failed" if failed else "its team has ended"
     else:
         record["state"] = "failed"
     member.execution.save(record)
+
+
+def _has_outlived_trainers(member: Member) -> bool:
+    states = {_state(member.execution.sibling(key)) for key in member.trainers}
+    return states == {"done"}
 
 
 def _member(execution: Execution) -> Member:

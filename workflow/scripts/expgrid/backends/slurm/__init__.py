@@ -81,7 +81,9 @@ class SlurmBackend(Scheduler):
                 ("extra", project.site.settings(task.stage.name).slurm.extra),
                 ("sbatch", resources.sbatch),
             ):
-                if option := next((o for o in options if re.fullmatch(_UNSUPPORTED, o)), None):
+                is_budget = task.stage.settings.on_timeout == "done"  # its time is in its version
+                refused = f"{_UNSUPPORTED}|--time(-min)?(=.*)?|-t.*" if is_budget else _UNSUPPORTED
+                if option := next((o for o in options if re.fullmatch(refused, o)), None):
                     where = project.origins(task, self.name)[key]
                     raise UserError(
                         f"{where}: expgrid cannot follow a job with {option}; remove it"
