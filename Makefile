@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-clusters lint format pictures schemas
+.PHONY: demo test test-clusters chaos bench lint format pictures schemas
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/snakemake
@@ -15,6 +15,16 @@ test: $(VENV)/.installed-test
 # CLUSTERS="slurm oar pool" by default.
 test-clusters: $(VENV)/.installed-test
 	tests/clusters/run.sh $(CLUSTERS)
+
+# Every back end under at least 50 random faults. It needs what test-clusters needs.
+chaos: export CHAOS_FAULTS ?= 50
+chaos: $(VENV)/.installed-test
+	$(VENV)/bin/pytest -s tests/chaos
+	ONLY=tests/chaos tests/clusters/run.sh $(CLUSTERS)
+
+# Also needs GNU parallel on PATH. The back ends' own benchmarks need their clusters.
+bench: $(VENV)/.installed-bench
+	cd benchmarks && ../$(VENV)/bin/python -m scale
 
 lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import io
+import os
 import shutil
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 from expgrid import cli
 from expgrid.backends import backend_named
@@ -104,6 +106,7 @@ class Expgrid(Contender):
         (self.folder / "config/config.yaml").write_text(self._filled(_EXPGRID))
         return ["snakemake", "--cores", CORES]
 
+    @mock.patch("os.fsync", os.fstat)  # it would take minutes, and is not what is measured
     def fabricate(self) -> None:
         """A finished grid, from the code that writes real ones, but with no command run."""
         shutil.rmtree(self.folder / "results", ignore_errors=True)

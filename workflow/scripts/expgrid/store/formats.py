@@ -9,28 +9,9 @@ from expgrid.store.processes import Identity
 FORMAT = 1
 # Stored results must always open: a field that is added later is optional, or needs a new format.
 FIELDS_OF_EVERY_RECORD = frozenset(
-    [
-        "stage",
-        "name",
-        "grid",
-        "version",
-        "definition",
-        "command",
-        "command_digest",
-        "inputs",
-        "read",
-        "created",
-        "state",
-        "reason",
-        "detail",
-        "attempts",
-        "history",
-        "slices_used",
-        "slice_seconds",
-        "retries_used",
-        "mem",
-        "handed_back",
-    ]
+    {"stage", "name", "grid", "version", "definition", "command", "command_digest", "inputs"}
+    | {"read", "created", "state", "reason", "detail", "attempts", "history"}
+    | {"slices_used", "slice_seconds", "retries_used", "mem", "handed_back"}
 )
 
 Reason = Literal[

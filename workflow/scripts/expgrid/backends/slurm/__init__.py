@@ -164,7 +164,7 @@ class SlurmBackend(Scheduler):
                 message = f"Slurm would never start job {status.id}, {status.detail}"
                 detail = str(refusal(message, execution.task(), _SUSPECTS))
                 settle(execution, JobStatus("ended", status.id, detail=detail, outcome="submit"))
-            elif status.detail == "pending: BeginTime" and _has_run_as(execution, status.id):
+            elif status.detail == "pending: BeginTime" and not _asks_for_a_start_time(execution):
                 _lift_requeue_delay(status.id or "")
 
     def attend_handed_back(self, execution: Execution, submission: Submission) -> bool:
@@ -215,9 +215,13 @@ def _submitter(execution: Execution) -> int:
     return os.getuid()
 
 
-def _has_run_as(execution: Execution, job_id: str | None) -> bool:
-    record = execution.record()
-    return bool(record and any(attempt["job_id"] == job_id for attempt in record["history"]))
+def _asks_for_a_start_time(execution: Execution) -> bool:
+    """Until it has run; after that, the only reason to wait for a time is a requeue."""
+    task, record = execution.task(), execution.record()
+    options = (*task["settings"]["extra"], *task["sbatch"])
+    submission, history = execution.submission(), record["history"] if record else []
+    has_run = submission is not None and any(a["job"] == submission["token"] for a in history)
+    return not has_run and any(option.startswith(("--begin", "-b")) for option in options)
 
 
 def _lift_requeue_delay(job_id: str) -> bool:

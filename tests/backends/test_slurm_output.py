@@ -1,0 +1,46 @@
+"""Slurm's words that the test cluster cannot produce. These are samples, not recordings."""
+
+import pytest
+
+from expgrid.backends.base import Unreachable
+from expgrid.backends.slurm.queue import read_accounts, read_queue
+
+
+@pytest.fixture
+def stand_in(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{tmp_path}:/usr/bin:/bin")
+
+    def write(name, script):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("word", "state", "outcome"),
+    [
+        ("OUT_OF_MEMORY", "ended", "oom"),
+        ("CANCELLED by 1000", "ended", "cancelled"),
+        ("TIMEOUT", "ended", "timeout"),
+        ("PREEMPTED", "ended", "preempted"),
+        ("NODE_FAIL", "ended", "preempted"),
+        ("SUSPENDED", "running", None),
+        ("A_STATE_OF_THE_FUTURE", "running", None),
+    ],
+)
+def test_how_a_job_ended(stand_in, word, state, outcome):
+    stand_in("sacct", f"echo '7|{word}|node1'")
+    status = read_accounts(["7"])["7"].status()
+    assert (status.state, status.outcome) == (state, outcome)
+
+
+def test_the_users_squeue_filters_hide_no_job_and_an_error_is_no_empty_queue(stand_in, monkeypatch):
+    monkeypatch.setenv("SQUEUE_PARTITION", "other")
+    row = "7<|>PENDING<|><|>Priority<|>a|b<|>for the grant expgrid:ab12"
+    stand_in("squeue", f"[ -n \"$SQUEUE_PARTITION\" ] || echo '{row}'")
+    (job,) = read_queue([0])
+    assert (job.name, job.token, job.status().detail) == ("a|b", "ab12", "pending: Priority")
+    stand_in("squeue", "echo 'squeue: error: Invalid user' >&2")
+    with pytest.raises(Unreachable):
+        read_queue([0])
