@@ -114,7 +114,7 @@ BY_USER = "FRAG_JOB_REQUEST: User ada requested to frag the job 41"
         (job_3("Running"), "running", None, ""),
         (job_2("Finishing", BY_USER), "running", None, "Finishing"),
         (job_2("Migrating"), "running", None, "Migrating"),
-        (job_2("Terminated", exit_code=768), "ended", None, "exit status 3"),
+        (job_2("Terminated", "RESUME_JOB", exit_code=768), "ended", None, "exit status 3"),
         (job_2("Terminated", exit_code="9"), "ended", None, "signal 9"),
         (job_2("Terminated", "CHECKPOINT", exit_code=25344), "ended", "preempted", "goes on"),
         (job_2("Error", BY_OAR, "WALLTIME"), "ended", "timeout", "walltime"),

@@ -25,7 +25,7 @@ _KILLS: dict[str, tuple[Outcome, str]] = {
     "WALLTIME": ("timeout", "was killed at its walltime"),
     "BESTEFFORT_KILL": ("preempted", "was evicted"),
 }
-_ROUTINE_EVENTS = ("SWITCH_INTO_", "CHECKPOINT", "SCHEDULER_PRIORITY_")
+_ROUTINE_EVENTS = ("SWITCH_INTO_", "CHECKPOINT", "SCHEDULER_PRIORITY_", "HOLD_", "RESUME_JOB")
 _CLOCK_SKEW_SECONDS = 86400
 
 Events = dict[str, str]
