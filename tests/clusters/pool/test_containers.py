@@ -72,7 +72,7 @@ def test_an_image_with_only_sh_warns_the_saving_child_and_kills_the_deaf(project
         experiments: {a: {}}
         stages:
           piped:
-            command: sh saver.sh TERM | tee {dir}/copy; echo a further line
+            command: sh saver.sh TERM | grep -v DEBUG | tee {dir}/copy; echo a further line
             resources: {time: 5s}
             grace: 3s
           interrupted:

@@ -15,7 +15,7 @@ from expgrid.pool.mirror import outside_inputs
 from expgrid.pool.settings import Mount, Settings, shell_source
 from expgrid.pool.ssh import quote_path
 from expgrid.pool.survey import Container, Label
-from expgrid.runner.command import CHOOSE_SHELL, RUN_START
+from expgrid.runner.command import CHOOSE_SHELL, FILTERS, RUN_START
 from expgrid.store.execution import Execution
 from expgrid.store.formats import TaskFile
 
@@ -77,7 +77,8 @@ fi"""
         options += [f"--memory={mem}m"] if mem else []
         options += [f"--shm-size={settings['shm_size']}m"] if settings["shm_size"] else []
         user = '--user="$(id -u):$(id -g)" --env=USER="$(id -un)" $groups'
-        entry = f"{CHOOSE_SHELL}\nstart={quote(RUN_START)}\n{shell_source('entry.sh')}"
+        constants = f"start={quote(RUN_START)} filters={quote(' '.join(FILTERS))}"
+        entry = "\n".join([CHOOSE_SHELL, constants, shell_source("entry.sh")])
         logs = f"{self.trace}." if settings["mirror"] else f"{self._folder}/"
         warn_at = -1 if math.isinf(seconds) else max(round(100 * (seconds - grace)), 0)
         arguments = [self.trace, logs, task["signal"], str(warn_at), str(round(100 * grace))]

@@ -14,14 +14,16 @@ read_clock() {
 }
 settle() { (set -C && echo "$1" >"$trace.ending") 2>/dev/null; }
 nap() { sleep 0.2 2>/dev/null || [ $? -gt 128 ] || sleep 1; }
-# Without its tee, a trainer would die at its next print, before it has saved.
+# Without its filter (one of $filters), a trainer would die at its next print, before it has saved.
 list_processes() {
     everyone= to_warn=
     for entry in /proc/[0-9]*; do
         read -r pid rest 2>/dev/null <"$entry/stat" || continue
         case $pid:${rest##*) } in 1:* | "$alarm":* | *:Z* | *:?" $alarm "*) continue ;; esac
         everyone="$everyone $pid"
-        case $rest in "(tee) "*) ;; *) to_warn="$to_warn $pid" ;; esac
+        name=${rest#?}
+        case " $filters " in *" ${name%) *} "*) [ ! -p "$entry/fd/0" ] || continue ;; esac
+        to_warn="$to_warn $pid"
     done
 }
 keep_time() {

@@ -22,6 +22,8 @@ trap 'exit 143' {" ".join(STOP_SIGNALS)}
 """
 
 
+FILTERS = ("tee", "cat", "grep", "egrep", "sed", "awk", "gawk", "mawk", "ts", "tr", "cut", "gzip")
+
 # In a container: bash if the image has it. The script comes in a variable, as it may hold secrets.
 CHOOSE_SHELL = 'export EXPGRID_SHELL="$(command -v bash || echo sh)"'
 RUN_START = 'eval "unset EXPGRID_START; $EXPGRID_START"'
@@ -129,9 +131,17 @@ class Command:
         family = processes.family(self.leader)
         # The leader first: it must know of the warning before the command can answer it.
         for pid in sorted(family, key=lambda pid: (pid != self.leader["pid"], family[pid].born)):
-            # Without its tee, a trainer would die at its next print, before it has saved.
-            if name == "KILL" or family[pid].name != "tee":
+            if name == "KILL" or not _is_filter(pid, family[pid].name):
                 _signal(pid, name)
+
+
+def _is_filter(pid: int, name: str) -> bool:
+    """Without its filter, a trainer would die at its next print, before it has saved."""
+    if name not in FILTERS:
+        return False
+    with suppress(OSError):
+        return os.readlink(f"/proc/{pid}/fd/0").startswith("pipe:")
+    return True
 
 
 def _signal(pid: int, name: str) -> None:

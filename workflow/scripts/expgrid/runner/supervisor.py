@@ -12,6 +12,7 @@ from expgrid.errors import UserError, abridge
 from expgrid.runner import diagnosis, provenance
 from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.detached import DetachedCommand
+from expgrid.runner.guard import Guard
 from expgrid.runner.nodes import Node, node_for
 from expgrid.runner.signals import Signals
 from expgrid.store import files, verdict
@@ -37,6 +38,7 @@ class Supervisor:
         self._signals = Signals()
         self._next_beat = time.monotonic() + BEAT_SECONDS
         self._command: Command | None = None
+        self._guard: Guard | None = None
         self._next_reminder = 0.0
         self._record: Record
 
@@ -145,6 +147,8 @@ class Supervisor:
         command = self._node.spawn(variables, self._time_limit())
         if isinstance(command, Command):
             self._command = command
+            if self._token is not None or task["backend"] == "other":  # local work is adopted
+                self._guard = Guard(command)
         attempt: Attempt = {
             "host": host,
             "gpus": gpus,
@@ -241,7 +245,9 @@ class Supervisor:
             self._end_family(command, min(deadline - time.monotonic(), grace))
         elif command.has_survivors():
             self._end_family(command, _LEFTOVER_SECONDS)
-        self._command = None
+        if self._guard:
+            self._guard.dismiss()
+        self._command = self._guard = None
 
         code = self._execution.exit_code()
         if code is None and attempt["outcome"] is not None:
