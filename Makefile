@@ -3,13 +3,13 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-clusters chaos bench lint format pictures schemas
+.PHONY: demo test test-clusters chaos bench lint format pictures schemas bytecode
 
-demo: $(VENV)/.installed
+demo: $(VENV)/.installed bytecode
 	$(VENV)/bin/snakemake
 	$(VENV)/bin/expgrid table
 
-test: $(VENV)/.installed-test
+test: $(VENV)/.installed-test bytecode
 	$(VENV)/bin/pytest -n 3 --dist worksteal
 
 # CLUSTERS="slurm oar pool" by default.
@@ -23,7 +23,7 @@ chaos: $(VENV)/.installed-test
 	ONLY=tests/chaos tests/clusters/run.sh $(CLUSTERS)
 
 # Also needs GNU parallel on PATH. The back ends' own benchmarks need their clusters.
-bench: $(VENV)/.installed-bench
+bench: $(VENV)/.installed-bench bytecode
 	cd benchmarks && ../$(VENV)/bin/python -m scale
 
 lint: $(VENV)/.installed-lint
@@ -47,6 +47,10 @@ pictures: $(VENV)/.installed
 
 schemas: $(VENV)/.installed
 	$(VENV)/bin/python -m expgrid.schemas workflow/schemas
+
+# Where PYTHONDONTWRITEBYTECODE is set, every task would otherwise compile the runner again.
+bytecode: | $(VENV)/bin/pip
+	@$(VENV)/bin/python -m compileall -q workflow/scripts
 
 $(VENV)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("needs Python 3.11 or newer: make PYTHON=python3.11")'

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import asyncio
 import os
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -16,17 +15,18 @@ from contextlib import contextmanager
 from typing import Any
 
 import snakemake.workflow
-from snakemake.persistence import MetadataRecord
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.settings import ExecMode
 
+from expgrid.engine import metadata
 from expgrid.engine.feed import Feed, stages_to_feed
+from expgrid.engine.invocation import read_invocation
 from expgrid.engine.scheduler import Scheduler
-from expgrid.errors import UserError, describe, suggest
+from expgrid.errors import UserError, describe
 from expgrid.grid.load import Source
-from expgrid.launch.bridge import Bridge, backend_in
+from expgrid.launch.bridge import Bridge
 from expgrid.launch.console import say
-from expgrid.launch.controller import Invocation, Launch
+from expgrid.launch.controller import Launch
 from expgrid.launch.rules import GridRules
 from expgrid.plan.jobs import Job
 from expgrid.project import Options, Project
@@ -86,8 +86,11 @@ class Engine:
 
     def _execute_as_launch(self, **arguments: Any) -> Any:
         with _plain_errors():
-            invocation = self._invocation(
-                arguments["executor_plugin"], arguments["executor_settings"]
+            invocation = read_invocation(
+                self._workflow,
+                self._grid.project,
+                arguments["executor_plugin"],
+                arguments["executor_settings"],
             )
             self._grid.launch = Launch(self._grid.project, invocation)
             self._adjust_settings(arguments)
@@ -103,38 +106,6 @@ class Engine:
                 raise
             finally:
                 self._is_executing = False
-
-    def _invocation(self, plugin: Any, executor_settings: Any) -> Invocation:
-        workflow, common = self._workflow, plugin.common_settings
-        if common.touch_exec:
-            raise UserError(
-                "--touch cannot make a task done; after a harmless edit: expgrid accept"
-            )
-        if common.dryrun_exec:
-            plugin, executor_settings = _intended_executor()
-        backend = _backend_of(plugin, executor_settings)
-        hands_over = workflow.remote_execution_settings.immediate_submit
-        if backend != "slurm" and (hands_over or self._grid.project.options.after):
-            option = "--immediate-submit" if hands_over else "--config after"
-            raise UserError(f"{option}: only --profile slurm can chain jobs; leave it out")
-        if workflow.execution_settings.retries:
-            say("warning: --retries is for rules of your own; a stage has its own key, retries")
-        dag = workflow.dag_settings
-        for word in (*dag.forcerun, *dag.until, *dag.omit_from):
-            if (
-                re.fullmatch(r"[\w-]+", word)
-                and not workflow.is_rule(word)
-                and not os.path.exists(word)
-            ):
-                raise UserError(f'no stage or rule "{word}"; {suggest(word, sorted(self._stages))}')
-        return Invocation(
-            backend=backend,
-            is_real=not common.dryrun_exec,
-            is_dry_run=common.dryrun_exec,
-            forced_stages=self._stages if dag.forceall else self._stages & set(dag.forcerun),
-            prints_commands=workflow.output_settings.printshellcmds,
-            hands_over=hands_over,
-        )
 
     def _adjust_settings(self, arguments: dict[str, Any]) -> None:
         workflow, dag = self._workflow, self._workflow.dag_settings
@@ -185,13 +156,13 @@ class Engine:
         workflow = self._workflow
         with _plain_errors():
             _ = self.launch.plan  # here, because errors in input functions get a traceback
-            self._keep_no_metadata(workflow.persistence)
+            metadata.keep_none_for_stages(workflow.persistence, self._stages)
             self._label_by_name(workflow.dag)
             fed_stages = stages_to_feed(workflow, self._grid)
             self._grid.is_fed = fed_stages is not None
             self._build_dag()
             if not self._is_executing:
-                self._lend_times(workflow.persistence)
+                metadata.lend_times(workflow.persistence, self._grid)
                 return
             dag = workflow.dag
             asked_for = {self.job_of(job) for job in dag.bfs(dag._dependencies, *dag.targetjobs)}
@@ -206,33 +177,6 @@ class Engine:
                 if name not in workflow.global_resources:
                     workflow.register_resource(name, limit)
 
-    def _keep_no_metadata(self, persistence: Any) -> None:
-        """Records are the truth. Snakemake's provenance serves the user's own rules alone."""
-        started, finished = persistence.started, persistence.finished
-
-        def started_unless_ours(job: SnakemakeJob, external_jobid: str | None = None) -> None:
-            if job.rule.name not in self._stages:
-                started(job, external_jobid=external_jobid)
-
-        async def finished_unless_ours(job: SnakemakeJob) -> None:
-            if job.rule.name not in self._stages:
-                await finished(job)
-
-        persistence.started, persistence.finished = started_unless_ours, finished_unless_ours
-
-    def _lend_times(self, persistence: Any) -> None:
-        """For the statistics of --report, from the records."""
-        metadata, lent = persistence.metadata, {}
-        for job in self.launch.plan.jobs:
-            if job.state == "done" and job.record and (history := job.record["history"]):
-                lent[self._grid.stamp(job)] = MetadataRecord(
-                    rule=job.task.stage.name,
-                    job_hash=hash(job),
-                    starttime=history[0]["started"],
-                    endtime=history[-1]["ended"],
-                )
-        persistence.metadata = lambda path: lent.get(str(path)) or metadata(path)
-
     def _label_by_name(self, dag: Any) -> None:
         new_wildcards = dag.new_wildcards
 
@@ -241,19 +185,3 @@ class Engine:
             return {("name", ours.task.name)} if ours else new_wildcards(job)
 
         dag.new_wildcards = label
-
-
-def _backend_of(plugin: Any, executor_settings: Any) -> str:
-    if plugin.common_settings.local_exec:
-        return "local"
-    if plugin.name == "expgrid-slurm":
-        return "slurm"
-    return backend_in(getattr(executor_settings, "submit_cmd", None) or "") or "other"
-
-
-def _intended_executor() -> tuple[Any, Any]:
-    """Under -n, Snakemake tells a workflow only of the dry-run executor. Its caller knows more."""
-    frame: Any = sys._getframe()
-    while frame.f_code.co_name != "execute_workflow":
-        frame = frame.f_back
-    return frame.f_locals["executor_plugin"], frame.f_locals["executor_settings"]

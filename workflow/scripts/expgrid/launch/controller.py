@@ -230,7 +230,7 @@ class Launch:
             say("Waiting for local tasks to save and stop; press Ctrl-C again to kill them.")
             cancel([job.execution for job in stopping])
         plan = self.plan
-        if self.to_run:
+        if self.to_run or self.invocation.forced_stages:
             plan = self.project.plan(ask_schedulers=False, earlier=plan.inventory)
         refresh_views(plan)
         for line in messages.closing(plan, self.to_run):
