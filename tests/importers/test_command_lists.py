@@ -52,6 +52,7 @@ def test_repeats_and_pinned_gpus_are_warned_of(project, imported):
     [
         (b"\n# nothing\n", "1: has no commands"),
         (b"a\nnohup python b.py > log 2>&1 &\n", "2: ends in &"),
+        (b"(python b.py &) # it's quick\n", "1: ends in &"),
         (b"a\nb \\\n", "2: ends in \\"),
         (b"a\n\0\1", "2: has a NUL byte"),
     ],
@@ -76,3 +77,10 @@ def test_any_program_is_pinned_and_a_freed_gpu_is_taken_with_no_gpu_list(project
     devices = project.devices()
     assert devices.keys() == {"a", "python"}
     assert {*devices.values()} <= {*"0123"}
+
+
+def test_only_a_background_command_that_is_not_waited_for_is_warned_of(project, imported):
+    harmless = [*LINES, "a '&' \"b & c\" \\& 2>&1 |& b &> log # R&"]
+    project.write("list.txt", "\n".join(["nohup python a.py & echo $! > pid", *harmless]))
+    (warning,) = imported("list.txt").warnings.splitlines()
+    assert "list.txt:1: counts as done without waiting" in warning

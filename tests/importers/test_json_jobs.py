@@ -114,3 +114,9 @@ def test_a_failure_is_seen_its_file_stays_and_only_new_jobs_run(project, importe
     imported("jobs")
     project.snakemake()
     assert project.starts() == [f"experiment={word}" for word in ("bad", "good", "mended")]
+
+
+def test_several_gpus_need_an_entry_that_hydra_can_read(imported, refused, write_jobs):
+    write_jobs(a={"lr": 0.1})
+    entry = refused("jobs", "--gpus", "2").split("'")[1]
+    assert imported("jobs", "--gpus", "2", "--entry", entry).tasks[0].resources().gpus == 2

@@ -170,3 +170,26 @@ def test_slices_go_on_until_a_script_has_finished_and_no_further(project, import
         "crash.0": ("exit", 1),
     }
     assert sorted(path.stem for path in (project.root / "todo").iterdir()) == sorted(steps)
+
+
+def test_options_also_win_over_amounts_per_gpu(project, imported):
+    header = "#SBATCH --cpus-per-gpu=3 --mem-per-gpu=2G"
+    assert resources(project, imported, header, "--gpus", "0") == Resources(gpus=0, time="3h")
+    found = resources(project, imported, header, "--cpus", "8")
+    assert found == Resources(gpus=1, time="3h", cpus=8, mem="2G")
+
+
+@pytest.mark.parametrize("start", ["~", "$HOME", "${HOME}"])
+def test_the_final_file_may_be_under_a_variable(project, imported, run_task, start):
+    project.write("todo/a b.sh", "true")
+    project.write("my home/a b.pt", "")
+    (task,) = imported("todo", "--finished-file", f"{start}/{{experiment}}.pt").tasks
+    project.env["HOME"] = str(project.root / "my home")
+    run_task(task)
+    assert (project.root / "out" / task.version / "finished").exists()
+
+
+def test_one_final_file_for_several_scripts_is_warned_of(project, imported):
+    for name in "ab":
+        project.write(f"todo/{name}.sh", f"echo {name}")
+    assert "all count as finished" in imported("todo", "--finished-file", "final.pt").warnings

@@ -198,3 +198,20 @@ def test_status_does_without_pandas(stage):
     code = "import sys, expgrid.cli as c; c.main(['status']); sys.exit('pandas' in sys.modules)"
     done = subprocess.run([sys.executable, "-c", code], cwd=stage().root, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_a_group_of_failures_has_one_exit_status(stage):
+    staged = stage()
+    staged.fail("train/net.de.*")
+    staged.fail("train/net.es.[01]", detail="exit status 127")
+    text = staged.expgrid("status").out
+    assert "3 tasks failed (exit): exit status 1\n" in text
+    assert "2 tasks failed (exit): exit status 127\n" in text
+
+
+def test_an_overdue_task_has_no_time_left_and_no_task_is_not_all_done(stage):
+    staged = stage("{replicas: 2, experiments: {a: {}}, stages: {train: {command: train}}}")
+    staged.finish("train/a.0")
+    staged.keep_running("train/a.1", seconds=2 * HOUR)
+    assert "Time left: unknown; the last tasks have taken longer" in staged.expgrid("status").out
+    assert "all done" not in staged.expgrid("status", "a.0", "--config", "select=a.1").out

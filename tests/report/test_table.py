@@ -273,3 +273,25 @@ def test_latex_compiles_whatever_the_text(hostile, tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
     assert done.returncode == 0, done.stdout.decode(errors="replace")[-2000:]
     assert (tmp_path / "t.pdf").stat().st_size
+
+
+def test_a_sweep_has_its_tables_and_page_before_anything_is_evaluated(stage):
+    staged = stage(SWEEP)
+    staged.finish("train/*", {"loss": 1})
+    assert staged.expgrid("table").err == ""
+    assert "net_lr-2" in (staged.root / "results/tables/report.html").read_text()
+    assert cells(staged, "--metric", "loss")["base"][0] == "1.000 ± 0.000"
+
+
+def test_a_criterion_that_is_text_picks_nothing_and_leaves_a_page(stage):
+    staged = finished(stage(SWEEP), {"acc": 1, "dev": "91%"})
+    assert cells(staged)["net"] == ["(n=0)"] * 3
+    assert (staged.root / "results/tables/report.html").exists()
+
+
+def test_the_criterion_keeps_the_direction_that_the_grid_gives_it(stage):
+    staged = finished(stage(SWEEP.replace("select_on: dev", "select_on: 'min:dev'")), tuned)
+    table = cells(staged, "--metric", "dev", "--all-variants")
+    assert (table["net_lr-1"][0], table["net_lr-2"][0]) == ("2.000 ± 0.000", "1.000 ± 0.000*")
+    assert figures(staged, "--select-on", "dev")["net"]["de variant"] == "net_lr-2"
+    assert figures(staged, "--select-on", "max:dev")["net"]["de variant"] == "net_lr-1"

@@ -12,7 +12,9 @@ from expgrid.importers.draft import Draft, Request, distinct_names
 from expgrid.importers.sources import read_text
 
 _FROM_THE_SCRIPT_ON = re.compile(r"([\w-]+)\.(?:py|sh)\b(.*)", re.DOTALL)
-_IN_THE_BACKGROUND = re.compile(r"(?<![&\\])&\s*(?:disown\s*)?(?:#[^'\"]*)?$")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?P<comment>(?<!\S)#.*)""", re.DOTALL)
+_IN_THE_BACKGROUND = re.compile(r"(?<![&<>|])&(?![&>])")
+_NOTHING_MORE = re.compile(r"(?:[\s;)}]|disown)*")
 
 
 def convert(request: Request) -> Draft:
@@ -20,8 +22,12 @@ def convert(request: Request) -> Draft:
     first_seen: dict[str, int] = {}
     for number, line in list(_lines(request.source))[: request.first]:
         where = f"{request.source}:{number}"
-        if _IN_THE_BACKGROUND.search(line):
+        rest = _after_the_background(line)
+        if rest is not None and _NOTHING_MORE.fullmatch(rest):
             raise UserError(f"{where}: ends in &, so it would count as done at once; remove the &")
+        if rest is not None and not re.search(r"\bwait\b", rest):
+            problem = "counts as done without waiting for the command before &"
+            warnings.append(f"{where}: {problem}; if that is the job, remove the &")
         if "CUDA_VISIBLE_DEVICES=" in line:
             problem = "sets CUDA_VISIBLE_DEVICES, so it may use a GPU that it was not granted"
             warnings.append(f"{where}: {problem}; remove that")
@@ -47,6 +53,13 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
             pending = []
     if pending:
         raise UserError(f"{path}:{number}: ends in \\ with no line after it; finish the command")
+
+
+def _after_the_background(line: str) -> str | None:
+    """What follows the last command that is sent to the background, if there is one."""
+    syntax = _QUOTED.sub(lambda found: "" if found["comment"] else "_", line)
+    *before, rest = _IN_THE_BACKGROUND.split(syntax)
+    return rest if before else None
 
 
 def _name(line: str) -> str:

@@ -24,6 +24,9 @@ _CONSTANTS = {"NaN": "nan", "Infinity": "inf", "-Infinity": "-inf"}
 def convert(request: Request) -> Draft:
     warnings: list[str] = []
     style = request.style or "hydra"
+    if style == "hydra" and not request.entry and int(request.resources.get("gpus", "1")) > 1:
+        remedy = "pass --entry 'python3 main.py hostname={host} gpu_id=[{gpu_ids}]', or your own"
+        raise UserError(f"--gpus: Hydra would refuse gpu_id=0,1; {remedy}")
     paths = job_files(request.source, ".json", warnings)[: request.first]
     names = distinct_names(path.stem for path in paths)
     jobs = {name: _read(path, style, warnings) for name, path in zip(names, paths, strict=True)}

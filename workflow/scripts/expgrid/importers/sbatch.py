@@ -81,6 +81,10 @@ class Directives:
             resources.pop("gpu_type", None)
 
         raw = {k: v for k, v in self.values.items() if k not in (*REPLACED, *_TRANSLATED)}
+        if gpus == "0":
+            raw.pop("--mem-per-gpu", None)
+        if gpus == "0" or "cpus" in given:
+            raw.pop("--cpus-per-gpu", None)
         shares = ("1", resources.get("cpus") if self._is_one("--ntasks") else None, gpus)
         for option, times in zip(_MEMORY_OPTIONS, shares, strict=True):
             if option in raw and "mem" in given:

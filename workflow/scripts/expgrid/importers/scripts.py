@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import re
 import shlex
 from typing import NamedTuple
 
@@ -38,6 +39,9 @@ def convert(request: Request) -> Draft:
     }
     # Doubled, so that a lone script's resources go into the stage too.
     stage["resources"] |= shared([*requests.values()] * 2)
+    if request.finished_file and "{" not in request.finished_file and len(jobs) > 1:
+        problem = "once one script has made it, all count as finished"
+        warnings.append(f"--finished-file is one file: {problem}; put {{experiment}} in its path")
     directives = [script for _, script in scripts]
     stage |= _warning_signal(directives, warnings)
     warnings += _unused_options(directives)
@@ -76,7 +80,7 @@ def _command(request: Request, warnings: list[str]) -> Settings:
     command = f"{{python}} -m {run_script.__name__} {{dir}} {place} {{script}}"
     tests = []
     if request.finished_file:
-        tests.append(f"[ -e {shlex.quote(request.finished_file)} ]")
+        tests.append(f"[ -e {_shell_path(request.finished_file)} ]")
     if request.finished_text:
         tests.append("grep -qF -e {finished} {dir}/../stdout.log {dir}/../stderr.log")
     if tests:
@@ -86,6 +90,13 @@ def _command(request: Request, warnings: list[str]) -> Settings:
         remedy = "import with --finished-file or --finished-text"
         warnings.append(f"exit 0 counts as finished; if scripts also quit early that way, {remedy}")
     return {"command": command}
+
+
+def _shell_path(path: str) -> str:
+    """Quoted, but for a ~ or a variable such as $SCRATCH at its start."""
+    if start := re.fullmatch(r"(?:~|\$(\w+)|\$\{(\w+)\})(/.*)", path, re.ASCII | re.DOTALL):
+        return f'"${start[1] or start[2] or "HOME"}"{shlex.quote(start[3])}'
+    return shlex.quote(path)
 
 
 def _overrides(requests: dict[str, Settings], usual: Settings) -> list[Settings]:

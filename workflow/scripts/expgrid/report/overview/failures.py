@@ -17,6 +17,7 @@ from expgrid.store.execution import RUNNER_LOG
 _EXCERPT_LINES = 5
 _WIDEST_LINE = 300
 _NUMBERS = re.compile(r"\b[0-9a-f]{8,}\b|\d+")
+_EXIT_STATUS = re.compile(r"exit status \d+")
 _NAMED_ERROR = re.compile(r"\w(?:Error|Exception)\b")
 
 
@@ -50,7 +51,9 @@ def failures_by_cause(jobs: Iterable[Job]) -> list[Cause]:
             log, lines = _log_ending(job)
             # Every other reason is a diagnosis already; an exit status is not.
             words = _last_words(lines) if job.reason == "exit" else ""
-            key = (job.task.stage.name, job.reason or "", _generic(job, f"{job.detail} {words}"))
+            status = "".join(_EXIT_STATUS.findall(job.detail))  # the heading gives it for all
+            message = _generic(job, f"{job.detail} {words}")
+            key = (job.task.stage.name, job.reason or "", status, message)
             if key not in causes:
                 excerpt = [shorten(printable(line), _WIDEST_LINE) for line in lines]
                 causes[key] = Cause([], printable(os.path.relpath(log)), excerpt)

@@ -77,6 +77,8 @@ def time_left_line(plan: Plan, jobs: Sequence[Job]) -> str | None:
         most_at_once(span for job in finished for span in spans(job.stored)), 1
     )
     if (estimate := forecast(finished, pending, at_once)) is None:
+        if {job.task.stage.name for job in pending} & {job.task.stage.name for job in finished}:
+            return "Time left: unknown; the last tasks have taken longer than those like them"
         return "Time left: no finished task to estimate it from"
     line = f"Time left: {estimate} with {count(at_once, 'task')} at a time"
     if estimate.gpu_hours:

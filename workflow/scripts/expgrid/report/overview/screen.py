@@ -90,7 +90,7 @@ class Screen:
         if holder.process and holder.presence() == "alive":
             host = printable(holder.process["host"])
             return f"a launch is at work (process {holder.process['pid']} on {host})"
-        is_finished = all(job.state == "done" for job in self._jobs)
+        is_finished = {job.state for job in self._jobs} == {"done"}
         return "all done" if is_finished else "no launch is at work"
 
     def _matrix(self, width: int, room: Room) -> Iterator[Text]:

@@ -107,14 +107,15 @@ def _other_tables(measurements: Measurements, main: Request) -> tuple[dict[str, 
     requests = {}
     if criterion:
         requests[f"{main.metric}, every variant"] = replace(main, select_on=None)
-    if criterion and criterion.metric:
+    if criterion and criterion.metric and criterion.metric in measurements.numeric:
         every = make_request(measurements, metric=criterion.metric, all_variants=True)
         every = replace(every, lower_is_better=criterion.lower_is_better)
         requests[f"{criterion.metric}, every variant"] = every
     metrics = [metric for metric in measurements.numeric if metric != main.metric]
     room = max(_MOST_VALUES_IN_OTHER_TABLES // len(runs), len(requests))
+    can_pick = bool(criterion and criterion.metric)
     for metric in metrics[: (shown := room - len(requests))]:
-        request = make_request(measurements, metric=metric, all_variants=criterion is None)
+        request = make_request(measurements, metric=metric, all_variants=not can_pick)
         requests[metric] = replace(request, lower_is_better=None)  # the grid does not say
     tables, left_out = {}, metrics[shown:]
     for name, request in requests.items():

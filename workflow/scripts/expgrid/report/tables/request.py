@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -44,9 +45,11 @@ def make_request(
     grid = measurements.grid
     report = grid.file.report
     name = _shown_metric(measurements, metric)
-    is_lower = report.lower_is_better if lower_is_better is None else lower_is_better
+    is_lower = _direction(measurements, name) if lower_is_better is None else lower_is_better
     criterion = None
     if select_on:
+        if report.select_on and select_on == _split(report.select_on)[0]:
+            select_on = report.select_on  # with its min: or max:
         criterion = _criterion(measurements, select_on, is_lower, "--select-on", name)
     elif report.select_on and not all_variants and _has_sweeps(measurements):
         # A table of training times, say, must still pick the variants that the main table does.
@@ -86,15 +89,33 @@ def _shown_metric(measurements: Measurements, typed: str | None) -> str:
 def _criterion(
     measurements: Measurements, typed: str, lower_is_better: bool, where: str, shown: str
 ) -> Criterion:
-    prefix, _, rest = typed.partition(":")
-    if rest and prefix in _DIRECTIONS:
-        typed, lower_is_better = rest, _DIRECTIONS[prefix]
+    typed, own = _split(typed)
+    lower_is_better = lower_is_better if own is None else own
     try:
         return Criterion(measurements.find(typed, where), lower_is_better)
     except UserError:
-        if any(is_number(measurements.value(run, shown)) for run in measurements.grid.runs):
+        # While the grid's main metric is still to come, this one may be too.
+        runs = measurements.grid.runs
+        has_results = any(is_number(measurements.value(run, shown)) for run in runs)
+        if has_results and not measurements.awaited:
             raise
         return Criterion(None, lower_is_better)
+
+
+def _direction(measurements: Measurements, metric: str) -> bool:
+    """Whether the grid says that lower is better for this metric."""
+    report = measurements.grid.file.report
+    typed, own = _split(report.select_on or "")
+    with suppress(UserError):
+        if own is not None and measurements.find(typed, "report.select_on") == metric:
+            return own
+    return report.lower_is_better
+
+
+def _split(criterion: str) -> tuple[str, bool | None]:
+    """The metric, and whether lower is better if min: or max: says so."""
+    prefix, _, rest = criterion.partition(":")
+    return (rest, _DIRECTIONS[prefix]) if rest and prefix in _DIRECTIONS else (criterion, None)
 
 
 def _has_sweeps(measurements: Measurements) -> bool:
