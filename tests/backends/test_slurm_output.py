@@ -4,6 +4,9 @@ import pytest
 
 from expgrid.backends.base import Unreachable
 from expgrid.backends.slurm.queue import read_accounts, read_queue
+from expgrid.runner.command import NotStarted
+from expgrid.runner.nodes.slurm import SlurmNode
+from expgrid.store.execution import Execution
 
 
 @pytest.fixture
@@ -44,3 +47,12 @@ def test_the_users_squeue_filters_hide_no_job_and_an_error_is_no_empty_queue(sta
     stand_in("squeue", "echo 'squeue: error: Invalid user' >&2")
     with pytest.raises(Unreachable):
         read_queue([0])
+
+
+def test_a_job_that_comes_back_without_its_gpus_does_not_start(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    record = {"history": [{"gpus": ["0"], "job_id": "7"}]}
+    monkeypatch.setattr(Execution, "record", lambda _: record)
+    with pytest.raises(NotStarted):
+        SlurmNode(Execution(str(tmp_path)), {"gpus": 1}).reserve(None)

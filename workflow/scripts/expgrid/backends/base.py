@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from expgrid.store.execution import Execution
@@ -110,6 +110,10 @@ class Scheduler(Backend, ABC):
 
     def attend(self, statuses: Sequence[tuple[Execution, JobStatus]]) -> None:
         """Called by a live controller after each query, with the jobs that go on."""
+
+    def tidy(self, finished: Collection[str]) -> None:
+        """Called as a launch ends, with the tokens of the jobs whose tasks are done."""
+        return
 
     def notices(self) -> list[str]:
         """Lines for the user that have come up since the last call."""

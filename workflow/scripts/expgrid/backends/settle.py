@@ -27,6 +27,9 @@ def ending_of(
         return diagnose(execution, attempt, code)
     if attempt and attempt["outcome"] == "timeout" and said != "cancelled":
         return "timeout", ""
+    if said == "timeout" and execution.task()["on_timeout"] == "done":
+        # Where the time limit decides the result, only the runner's own clock may end a slice.
+        return "preempted", detail
     if attempt is None and submission:
         has_run = any(earlier["job"] == submission["token"] for earlier in record["history"])
         never_arrived = not has_run and submission["id"] is None and not (job and job.id)

@@ -127,6 +127,9 @@ def _unused_options(scripts: list[Directives]) -> list[str]:
     if replaced := [o for o in sbatch.REPLACED if any(o in script.values for script in scripts)]:
         warnings.append(f"expgrid sets these itself: #SBATCH {abridge(replaced, len(replaced))}")
     for script in scripts:
+        if (script.values.get("--time") or "").lower() in ("unlimited", "infinite", "-1", "0"):
+            where = f"{script.path}:{script.lines['--time']}"
+            warnings.append(f"{where}: slices need a time limit, so the default one is used")
         if "%" in (script.values.get("--array") or ""):
             where = f"{script.path}:{script.lines['--array']}"
             warnings.append(f"{where}: the array's % limit is left out; set the site's max_jobs")

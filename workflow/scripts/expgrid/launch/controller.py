@@ -235,3 +235,7 @@ class Launch:
         refresh_views(plan)
         for line in messages.closing(plan, self.to_run):
             say(line)
+        backend = backend_named(self.invocation.backend)
+        if isinstance(backend, Scheduler) and not (self._interrupts or self.invocation.hands_over):
+            done = (job.record for job in plan.jobs if job.state == "done" and job.record)
+            backend.tidy({token for r in done for a in r["history"][-1:] if (token := a["job"])})

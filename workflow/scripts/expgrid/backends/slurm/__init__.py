@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -178,6 +178,13 @@ class SlurmBackend(Scheduler):
         if is_over := _lift_requeue_delay(submission["id"]) or tries >= _LIFT_TRIES:
             del self._lifts[execution.key]
         return is_over
+
+    def tidy(self, finished: Collection[str]) -> None:
+        """A job that is preempted just after its task is done gets requeued, for nothing."""
+        with suppress(Unreachable):
+            queue = read_queue([os.getuid()]) if finished else []
+            if ids := [job.id for job in queue if job.state == "PENDING" and job.token in finished]:
+                call(["scancel", *ids])
 
     def _jobs_to_wait_for(self) -> list[str]:
         if self._after_key and self._after_any is None:

@@ -38,6 +38,7 @@ def spans(stored: Stored | None) -> Iterator[Span]:
             end, state = time.time(), "running"
         elif end is None:  # it counts until its last sign of life, not until today
             end = stored.execution.lease().holder().beat
+            state = "running" if stored.is_live else state
         yield Span(attempt["started"], max(end, attempt["started"]), len(attempt["gpus"]), state)
 
 

@@ -8,7 +8,8 @@ import subprocess
 import time
 from collections.abc import Sequence
 
-from expgrid.runner.nodes import Node
+from expgrid.runner.command import NotStarted
+from expgrid.runner.nodes import Node, Wait
 from expgrid.store.execution import Execution
 from expgrid.store.formats import Record, TaskFile
 from expgrid.store.team import Member
@@ -21,6 +22,17 @@ class SlurmNode(Node):
     def __init__(self, execution: Execution, task: TaskFile) -> None:
         super().__init__(execution, task)
         self._began = time.time()
+        self._has_lost_gpus = False
+
+    def reserve(self, wait: Wait) -> list[str] | None:
+        gpus, record = super().reserve(wait), self.execution.record()
+        history = record["history"] if record else []
+        if not gpus and any(a["gpus"] and a["job_id"] == self.job_id() for a in history):
+            # Slurm 22.05 can forget a job's GPUs when it restarts, and then requeue it without.
+            self._has_lost_gpus = True
+            self.execution.note("Slurm restarted the job without its GPUs; asking for a new job")
+            raise NotStarted("no GPUs", is_final=False)
+        return gpus
 
     def job_id(self) -> str | None:
         return os.environ.get("SLURM_JOB_ID")
@@ -36,7 +48,8 @@ class SlurmNode(Node):
     def hand_back(self, record: Record, *, was_preempted: bool) -> int:
         if was_preempted:
             return 0  # Slurm does not requeue a job that fails during its grace time
-        if self.task["settings"]["requeue"] and not has_outgrown_its_job(record):
+        needs_new_job = self._has_lost_gpus or has_outgrown_its_job(record)
+        if self.task["settings"]["requeue"] and not needs_new_job:
             requeue(self.job_id() or "")
         return 1  # if the job is not requeued, jobs that depend on it must not start
 
