@@ -101,7 +101,7 @@ def main() -> None:
             report(runs, "nothing to do", "empty Snakefile", seconds(empty))
             from_nothing(Parallel(root, runs))
             # Hydra composes the config of every job before it starts the first.
-            for peer in (HydraJoblib, HydraSubmitit) if runs == min(sizes) else ():
+            for peer in (HydraJoblib, HydraSubmitit) if runs <= 100 else ():
                 from_nothing(peer(root, runs))
         growth_and_large_inputs(root)
 

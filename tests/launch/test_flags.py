@@ -1,5 +1,6 @@
 """Snakemake's own flags, and what a launch runs after the grid has been edited."""
 
+import re
 import shutil
 
 GRID = """
@@ -135,6 +136,8 @@ def test_a_large_grid_is_fed_in_order_and_keeps_every_promise(project):
     first.kill()
     in_order = ["a.0", "eval:a.0", "a.1", "a.2", "eval:a.2", "a.3", "eval:a.3", "a.4"]
     assert list(project.devices()) == in_order
+    (log,) = (project.root / ".snakemake/log").iterdir()
+    assert re.search(r"^total +[01]$", log.read_text(), re.MULTILINE)  # no task at first
 
     second = project.start("--omit-from", "skipped")
     project.release()

@@ -29,7 +29,7 @@ def stages_to_feed(workflow: Any, grid: GridRules) -> set[str] | None:
     users = [
         rule
         for rule in workflow.rules
-        if any(getattr(item, "_file", None) == grid.everything for item in rule.input)
+        if any(grid.everything in (item, getattr(item, "callable", None)) for item in rule.input)
     ]
     is_plain = (
         [(rule.name, rule.norun) for rule in users] == [("all", True)]
