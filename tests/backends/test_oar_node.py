@@ -45,6 +45,11 @@ def node(tmp_path, monkeypatch):
     [
         ({}, "", 4, ["1", "3"]),
         ({}, "", 2, ["0", "1"]),
+        ({}, "0,1,2,3", 4, ["1", "3"]),
+        ({}, "0", 2, ["0", "1"]),
+        ({}, "3,1", 4, ["3", "1"]),
+        ({"device_property": "index"}, "5,6", 4, ["5", "6"]),
+        ({"device_property": "index", "gpu_devices": "isolated"}, "", 4, ["0", "1"]),
         ({}, "GPU-a,GPU-b,GPU-c", 2, ["GPU-a", "GPU-b"]),
         ({"gpu_devices": "property"}, "0,1,2,3", 2, ["1", "3"]),
         ({"gpu_devices": "isolated"}, "5,6", 4, ["0", "1"]),
@@ -84,6 +89,13 @@ def test_oars_warning_is_a_timeout_only_near_the_walltime(node, age, on_timeout,
 def test_a_walltime_cut_by_the_site_does_not_shorten_a_time_budget(node):
     job = node(age=1750, walltime=1800, on_timeout="done")
     assert (job.seconds_left(), job.stop_request()) == (math.inf, "preempted")
+
+
+def test_a_time_budget_whose_walltime_is_cut_to_near_its_grace_does_not_start(node):
+    cut = {"walltime": 7200, "time": 86400, "grace": 1800, "gpus": 0}
+    assert node(**cut).reserve(None) == []
+    with pytest.raises(NotStarted, match=r"walltime to 2h.*grace of 30m"):
+        node(**cut, on_timeout="done").reserve(None)
 
 
 def test_oar_is_asked_to_resubmit_unless_the_request_must_change(node, tmp_path):

@@ -17,6 +17,7 @@ from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
 from expgrid.store.formats import Outcome, Record, TaskFile
 from expgrid.store.lease import Lease
+from expgrid.units import format_duration
 
 ENVIRONMENT_FILE = "environment.sh"
 # Ignored by default, so it cannot kill a runner that is still starting. OAR repeats it.
@@ -47,12 +48,19 @@ class OarNode(Node):
         return os.environ.get("OAR_JOB_ID")
 
     def reserve(self, wait: Wait) -> list[str] | None:
+        # OAR's warning would come so early that job after job did next to nothing.
+        if self._is_cut_short() and self._walltime <= 4 * self.task["grace"]:
+            raise NotStarted(
+                f"the site cut its walltime to {format_duration(self._walltime)}, too short for a "
+                f"grace of {format_duration(self.task['grace'])}; lower grace to under a quarter "
+                "of that, or choose another queue"
+            )
         if not (wanted := self.task["gpus"]):
             return []
         way, name = self.task["settings"]["gpu_devices"], self.task["settings"]["device_property"]
         announced, granted = super().reserve(wait), _granted(name)
         count = len(granted) or wanted
-        if way == "environment" or (way == "auto" and announced):
+        if way == "environment" or (way == "auto" and announced and _agree(announced, granted)):
             devices, source = announced or [], "CUDA_VISIBLE_DEVICES"
         elif way == "isolated" or (way == "auto" and _sees_only(count)):
             devices, source = [str(index) for index in range(count)], "OAR"
@@ -114,8 +122,7 @@ class OarNode(Node):
 
     def _is_cut_short(self) -> bool:
         """An admission rule has lowered the walltime of a task whose result is its time."""
-        is_too_short = 4 * self.task["grace"] < self._walltime < (self.task["time"] or 0)
-        return is_too_short and self.task["on_timeout"] == "done"
+        return self._walltime < (self.task["time"] or 0) and self.task["on_timeout"] == "done"
 
     def _on_checkpoint(self, *_: object) -> None:
         self._is_warned = True
@@ -132,6 +139,12 @@ def _granted(device_property: str) -> list[str]:
     values = (row.get(device_property, "") for row in here)
     found = (re.fullmatch(r"(?:/dev/nvidia)?(\d+)", value) for value in values)
     return sorted({index[1] for index in found if index}, key=int)
+
+
+def _agree(announced: list[str], granted: list[str]) -> bool:
+    """Indices other than OAR's own may come from ~/.bashrc, which the job's shell reads."""
+    is_comparable = granted and all(device.isdecimal() for device in announced)
+    return not is_comparable or sorted(announced, key=int) == granted
 
 
 def _sees_only(count: int) -> bool:
