@@ -1,5 +1,6 @@
 """The pool's decisions, with no host. tests/clusters/pool runs it against sshd and Docker."""
 
+import fcntl
 import subprocess
 from collections import defaultdict
 
@@ -9,9 +10,9 @@ from expgrid.backends.pool.site import resolve
 from expgrid.errors import UserError
 from expgrid.gpus.choice import Policy, Request
 from expgrid.pool import line, ssh
-from expgrid.pool.mirror import source_files
+from expgrid.pool.mirror import covering_mount, source_files
 from expgrid.pool.placement import Need, Placer
-from expgrid.pool.survey import Label, container_row, read_survey
+from expgrid.pool.survey import Label, container_row, read_survey, survey_script
 from expgrid.runner.nodes.pool.attempt import ending_from
 from expgrid.sites.load import choose_site
 
@@ -171,9 +172,51 @@ def test_inputs_are_copied_even_if_excluded_and_results_and_environments_never(t
     for name in [*sent, "data/eu", "a.ckpt", ".git/HEAD", "env/pyvenv.cfg", "results/x", "big/x"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
+    (tmp_path / "pilot/.expgrid").mkdir(parents=True)
+    (tmp_path / "pilot/checkpoint").touch()
     (tmp_path / "loop").symlink_to(".")
     pool = f"{{exclude: [data/, '*.ckpt'], mounts: '/mnt:{tmp_path}/big'}}"
     settings = settings_from(tmp_path, pool)
     task = {"project": str(tmp_path), "inputs": ["data/?s", "big"]}
     found = set(source_files(task, settings, f"{tmp_path}/results"))
     assert found == {f"{tmp_path}/{name}" for name in sent}
+
+
+def test_only_a_host_that_certainly_lacks_the_gpus_is_not_worth_waiting_for():
+    assert need(3).never_fits("gpu1", survey())
+    assert need()._replace(hosts={"gpu1": []}).never_fits("gpu1", None)
+    assert need().never_fits("gpu1", survey("expgrid:gpu-fault nvidia-smi is not installed\n"))
+    for unwell in (None, read_survey(""), survey("expgrid:gpu-fault nvidia-smi failed\n")):
+        assert not need(3).never_fits("gpu1", unwell)
+    assert not need(2).never_fits("gpu1", survey(container(["GPU-a"])))
+    assert not need(0).never_fits("gpu1", survey())
+
+
+def test_a_container_of_another_docker_daemon_holds_its_gpu_by_its_claim_file(tmp_path):
+    def rows():
+        script = ssh.framed(f"timeout() {{ :; }}\nclaims={tmp_path}\n{survey_script()}")
+        said = subprocess.run(["sh", "-s"], input=script, capture_output=True, text=True).stdout
+        return [row for row in said.splitlines(keepends=True) if "claim" in row]
+
+    with open(tmp_path / "pool-expgrid-x", "w") as claim:
+        print(Label("train/x.0", "/x", ["GPU-a"], None, 1, None).text(), file=claim, flush=True)
+        assert not rows()
+        fcntl.flock(claim, fcntl.LOCK_EX)
+        held = rows()
+    assert place(need(), survey(*held)) == [1]
+    assert place(need(), survey(*held, container(["GPU-a"], state="exited"))) == [0]
+
+
+@pytest.mark.parametrize(
+    ("pool", "is_covered"),
+    [
+        ("{mounts: ['/data:ro']}", False),
+        ("{mounts: ['/data:ro'], shared_fs: false}", True),
+        ("{mounts: ['/v2:/data']}", True),
+        ("{mounts: ['/v2:/data/corpus/es']}", True),
+        ("{mounts: ['/v2:/dat']}", False),
+    ],
+)
+def test_an_input_that_a_mount_replaces_is_noticed(tmp_path, pool, is_covered):
+    settings = settings_from(tmp_path, pool)
+    assert bool(covering_mount("/data/corpus", str(tmp_path), settings)) == is_covered

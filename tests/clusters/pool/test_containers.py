@@ -123,6 +123,36 @@ def test_a_stopped_container_starts_again_and_a_removed_one_is_lost(project):
     assert [a["outcome"] for a in project.record("train/a.0")["history"]] == ["preempted", "lost"]
 
 
+def test_docker_stop_and_the_time_limit_warn_a_command_whose_signal_is_int(project):
+    project.site(pool={"hosts": ["gpu2"]})
+    project.write(
+        "saver.sh",
+        """
+        trap 'sleep 0.5; echo saved; exit 0' INT
+        touch "$1/ready"
+        while :; do sleep 0.1; done
+        """,
+    )
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          stopped:
+            command: "[ $EXPGRID_ATTEMPT = 2 ] || sh saver.sh {dir}"
+            signal: INT
+          timed:
+            command: sh saver.sh {dir}
+            resources: {time: 6s}
+            grace: 3s
+            signal: INT
+    """)
+    launch = project.start()
+    wait_for(lambda: list(project.root.glob("results/store/stopped/*/out/ready")))
+    docker("gpu2", "stop", containers(project)["stopped/a.0"])
+    launch.finish(code=1)
+    assert [a["outcome"] for a in project.record("stopped/a.0")["history"]] == ["preempted", "done"]
+    assert log(project, "stopped/a.0") == log(project, "timed/a.0") == "saved\n"
+
+
 def test_what_can_never_work_is_refused_with_its_line(project):
     def refusal(**pool):
         project.site(pool=pool)
@@ -147,6 +177,18 @@ def test_dockers_own_refusal_fails_the_task_with_no_attempt(project):
     assert "failed (submit): " in said
     assert "unknown flag: --no-such-option" in said
     assert project.record("train/a.0")["attempts"] == 0
+
+
+def test_after_a_refusal_a_task_does_not_wait_for_hosts_that_cannot_hold_it(project):
+    project.site(pool={"docker_args": "--no-such-option", "hosts": {"gpu1": "all", "gpu2": []}})
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          train:
+            command: echo trained
+            resources: {gpus: 1}
+    """)
+    assert "unknown flag: --no-such-option" in project.snakemake(code=1).err
 
 
 def test_a_host_whose_key_is_not_known_is_not_used(project):

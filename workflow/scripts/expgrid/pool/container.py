@@ -34,6 +34,15 @@ def new_name(task: TaskFile) -> str:
     return f"{PREFIX}{readable}-{os.urandom(4).hex()}"
 
 
+def entry_script(signal: str) -> str:
+    constants = f"start={quote(RUN_START)} filters={quote(' '.join(FILTERS))}"
+    entry = f"{constants}\n{shell_source('entry.sh')}"
+    if signal == "INT":  # entry.sh then needs bash, which with --posix reads no BASH_ENV
+        in_bash = 'exec "$EXPGRID_SHELL" --posix -c "$script" "$0" "$@"'
+        entry = f'script={quote(entry)}\n[ "$EXPGRID_SHELL" = sh ] || {in_bash}\neval "$script"'
+    return f"{CHOOSE_SHELL}\n{entry}"
+
+
 def is_concluded(container: Container) -> bool:
     """Whether its attempt has a verdict, so that it is a leftover or was given up."""
     with suppress(OSError, UserError):  # it may be anybody's
@@ -71,14 +80,13 @@ fi"""
         options = ["--pull=never", "--init=false", "--entrypoint=sh", "--env=EXPGRID_START"]
         options += [f"--label=expgrid={label.text()}", f"--workdir={task['project']}"]
         options += [f"--env=HOME={settings['home']}", f"--stop-timeout={math.ceil(grace) + 1}"]
+        options.append("--stop-signal=SIGTERM")  # the one that entry.sh heeds, not the image's
         # Without the inner quotes Docker reads the list as CSV, and grants one GPU.
         devices = f'--gpus="device={",".join(label.uuids)}"'
         options.append(devices if label.uuids else "--env=NVIDIA_VISIBLE_DEVICES=void")
         options += [f"--memory={mem}m"] if mem else []
         options += [f"--shm-size={settings['shm_size']}m"] if settings["shm_size"] else []
         user = '--user="$(id -u):$(id -g)" --env=USER="$(id -un)" $groups'
-        constants = f"start={quote(RUN_START)} filters={quote(' '.join(FILTERS))}"
-        entry = "\n".join([CHOOSE_SHELL, constants, shell_source("entry.sh")])
         logs = f"{self.trace}." if settings["mirror"] else f"{self._folder}/"
         warn_at = -1 if math.isinf(seconds) else max(round(100 * (seconds - grace)), 0)
         arguments = [self.trace, logs, task["signal"], str(warn_at), str(round(100 * grace))]
@@ -89,7 +97,7 @@ fi"""
                 shlex.join(options),
                 *map(_mount_option, self._mounts(task)),
                 shlex.join([*settings["docker_args"], settings["image"]]),
-                shlex.join(["-c", entry, task["label"], *arguments]),
+                shlex.join(["-c", entry_script(task["signal"]), task["label"], *arguments]),
             ]
         )
 

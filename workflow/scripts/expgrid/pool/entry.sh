@@ -55,12 +55,12 @@ began=$now
 keep_time &
 alarm=$!
 trap 'kill -s ALRM "$alarm"' TERM
-if [ "$signal" = INT ]; then
-    # A job in the background could not trap it.
+if [ "$signal" = INT ] && [ "$EXPGRID_SHELL" = sh ]; then
+    # Only bash lets a job in the background trap it. The price is that we miss `docker stop`.
     (run)
     status=$?
 else
-    run &
+    (trap - INT QUIT; run) &
     child=$!
     while wait "$child"; status=$?; [ "$status" -gt 128 ] && kill -0 "$child" 2>/dev/null; do :; done
 fi

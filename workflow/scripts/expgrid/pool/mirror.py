@@ -19,7 +19,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from expgrid.pool import ssh
-from expgrid.pool.settings import Settings
+from expgrid.pool.settings import Mount, Settings
 from expgrid.pool.ssh import Answer, Host, NoAnswer, quote_path
 from expgrid.store import files
 from expgrid.store.execution import Execution
@@ -27,6 +27,10 @@ from expgrid.store.formats import Attempt, TaskFile
 
 _NEVER_SENT = (".git", ".snakemake", "__pycache__", ".ipynb_checkpoints")
 _VANISHED = 24  # rsync's status for files that were deleted as it worked
+_GONE = "expgrid:gone"
+_DELETIONS_PER_CALL = 500
+# What marks a Python environment, or the results of any grid.
+_MARKS = ("pyvenv.cfg", "conda-meta", ".expgrid")
 # Nanoseconds count: a checkpoint may be rewritten within a second, at the same size.
 _RSYNC = ("rsync", "-rlpt", "--modify-window=-1", "--timeout=600")
 
@@ -36,6 +40,10 @@ Pause = Callable[[], bool]
 
 class CopyFailed(Exception):
     pass
+
+
+class MirrorGone(Exception):
+    """The host answers, and no longer has the attempt's files."""
 
 
 class Mirror:
@@ -50,21 +58,29 @@ class Mirror:
         execution = self._execution
         options = ["--delete"]
         if glob.glob(".*.stop", root_dir=execution.path):  # a container was given up unfetched
-            options += ["--backup", f"--backup-dir={execution.path[1:]}/unfetched"]
+            kept = f"{execution.path[1:]}/unfetched/{_attempts(execution)}"
+            options += ["--backup", f"--backup-dir={kept}"]
         os.makedirs(execution.out, exist_ok=True)
-        folders = [execution.out, *(upstream.out for upstream in _upstream(execution))]
-        paths = [execution.file("command.sh"), *filter(os.path.isdir, folders)]
-        self._push(paths, options, pause)
+        upstream = [found for found in _upstream(execution) if os.path.isdir(found.out)]
+        # Running tasks may keep caches there, and only an earlier attempt leaves stale files.
+        stale = [found.out for found in upstream if _attempts(found) > 1]
+        if others := [found.out for found in upstream if found.out not in stale]:
+            self._push(others, [], pause)
+        self._push([execution.file("command.sh"), execution.out, *stale], options, pause)
 
     def fetch(self, attempt: Attempt, pause: Pause, *, is_whole: bool) -> None:
-        """If the host's copy `is_whole`, what the command deleted there is deleted here."""
+        """If the host's copy `is_whole`, what the command deleted there is deleted here.
+
+        Raises MirrorGone if that copy has since vanished.
+        """
         execution, prefix = self._execution, f".{attempt['job_id']}."
         filters = ["--include=/out/***", f"--include=/{prefix}std*.log", "--exclude=*"]
         options = [*filters, "--delay-updates", *(["--delete-delay"] if is_whole else [])]
         ends = [f"{self._host.name}:./", f"{execution.path}/"]
         mode = os.stat(execution.path).st_mode
         try:
-            self._rsync(execution.path, [*options, *ends], pause)
+            witness = f"{prefix}clock" if is_whole else None
+            self._rsync(execution.path, [*options, *ends], pause, witness=witness)
         finally:
             os.chmod(execution.path, mode)
         for log, offset in attempt["log_offsets"].items():
@@ -92,10 +108,27 @@ class Mirror:
                 self._ask(f"{self._make_root}; printf '\\n%s' {text} >>{ledger}")
 
         sources = set(source_files(task, self._settings, self._execution.results))
-        deleted = {path for path, is_there in sent.items() if is_there and not os.path.exists(path)}
+        deleted = [path for path, is_there in sent.items() if is_there and not os.path.isfile(path)]
+        for first in range(0, len(deleted), _DELETIONS_PER_CALL):
+            self._delete(batch := deleted[first : first + _DELETIONS_PER_CALL])
+            append(dict.fromkeys(batch, False))
         append({path: True for path in sources if not sent.get(path)})
-        self._push(sorted(sources | deleted), ["--copy-links", "--delete-missing-args"], pause)
-        append(dict.fromkeys(deleted, False))
+        self._push(sorted(sources), ["--copy-links"], pause)
+
+    def _delete(self, paths: Sequence[str]) -> None:
+        """Not by rsync's --delete-missing-args, which skips a file whose folder is gone too."""
+        folders = set()
+        for path in paths:
+            while not os.path.isdir(path := os.path.dirname(path)):
+                folders.add(path)
+        script = ['drop() { [ -d "$1" ] || said=$(rm -f -- "$1" 2>&1) || say failed "$said"; }']
+        script += [f"drop {quote_path(self._root + path)}" for path in paths]
+        # An empty folder is still a class of a data set, or a package. The deepest go first.
+        for folder in sorted(folders, reverse=True):
+            there = quote_path(self._root + folder)
+            script.append(f"{{ rm -rf -- {there}/__pycache__; rmdir -- {there}; }} 2>/dev/null")
+        if failures := self._ask("\n".join(script))["failed"]:
+            raise CopyFailed(failures[0])
 
     def _ask(self, script: str) -> Answer:
         try:
@@ -110,9 +143,20 @@ class Mirror:
         ends = ["/", f"{self._host.name}:./"]
         self._rsync("", [*listing, *options, *ends], pause, "\0".join(paths))
 
-    def _rsync(self, folder: str, words: list[str], pause: Pause, listing: str = "") -> None:
+    def _rsync(
+        self,
+        folder: str,
+        words: list[str],
+        pause: Pause,
+        listing: str = "",
+        witness: str | None = None,
+    ) -> None:
+        """A `witness` is a file in the host's folder without which nothing is copied."""
         there = quote_path(self._root + folder)
-        remote = f'{self._make_root} && mkdir -p {there} && cd {there} && exec rsync "$@"'
+        ready = f"{self._make_root} && mkdir -p {there}"
+        if witness:
+            ready = f"[ -e {there}/{shlex.quote(witness)} ] || {{ echo {_GONE} >&2; false; }}"
+        remote = f'{ready} && cd {there} && exec rsync "$@"'
         shell = shlex.join(self._host.ssh("copies"))
         with (
             open(os.memfd_create("listing"), "w+b", buffering=0) as source,
@@ -133,7 +177,10 @@ class Mirror:
             finally:
                 rsync.terminate()
                 rsync.wait()
-            if rsync.returncode not in (0, _VANISHED):
+            if rsync.returncode and (witness or rsync.returncode != _VANISHED):
+                said.seek(0)
+                if _GONE in said.read().splitlines():
+                    raise MirrorGone
                 said.seek(0)
                 raise CopyFailed(said.readline().strip() or f"rsync ended with {rsync.returncode}")
 
@@ -151,7 +198,7 @@ def source_files(task: TaskFile, settings: Settings, results: str) -> Iterator[s
         return (
             is_never_sent(path)
             or any(fnmatchcase(n, p.rstrip("/")) for n in names for p in settings["exclude"])
-            or any(os.path.exists(f"{path}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
+            or any(os.path.exists(f"{path}/{mark}") for mark in _MARKS)
         )
 
     for name in os.listdir(project):
@@ -179,6 +226,21 @@ def outside_inputs(task: TaskFile, settings: Settings) -> Iterator[str]:
             shown.append(os.path.realpath(project))
         if path != "/" and not any(_is_within(path, folder) for folder in shown):
             yield path
+
+
+def covering_mount(typed: str, project: str, settings: Settings) -> Mount | None:
+    """A mount through which a container reads, for this input, other files than we have hashed."""
+    path = os.path.normpath(os.path.join(project, os.path.expanduser(typed)))
+    for mount in settings["mounts"]:
+        target = mount["target"]
+        is_ours = not settings["mirror"] and os.path.expanduser(mount["source"]) == target
+        if not is_ours and (_is_within(path, target) or _is_within(target, path)):
+            return mount
+    return None
+
+
+def _attempts(execution: Execution) -> int:
+    return record["attempts"] if (record := execution.record()) else 0
 
 
 def _walk(path: str, is_left_out: Callable[[str], bool], above: frozenset[str]) -> Iterator[str]:

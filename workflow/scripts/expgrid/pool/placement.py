@@ -35,6 +35,16 @@ class Need(NamedTuple):
         cards = suitable(allowed, self.request)
         return cards if 0 < self.request.gpus <= len(cards) else []
 
+    def never_fits(self, host: str, survey: Survey | None) -> bool:
+        """Whether the host lacks the GPUs for certain, and not just while it is unwell."""
+        allowed = self.hosts[host]
+        if allowed is not None and len(allowed) < self.request.gpus:
+            return True
+        if not self.request.gpus or survey is None:
+            return False
+        is_known = not survey.fault(needs_gpus=True) or survey.has_no_driver()
+        return is_known and not self.cards(host, survey)
+
 
 class Placer(NamedTuple):
     need: Need

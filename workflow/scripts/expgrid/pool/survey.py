@@ -48,6 +48,9 @@ class Survey(NamedTuple):
     def fault(self, *, needs_gpus: bool) -> str | None:
         return self.silence or (self.driver_fault if needs_gpus else None)
 
+    def has_no_driver(self) -> bool:
+        return self.driver_fault == "nvidia-smi is not installed"
+
 
 @cache
 def survey_script() -> str:
@@ -103,7 +106,9 @@ def _claims(
         pids = {pid for pid, inside in container_of.items() if inside == container_id}
         for uuid in label.uuids if is_live else ():
             claims[uuid].append(Claim(label.label, label.gpu_mem, pids.__contains__, label.until))
-    for row in answer["claim"]:
+    listed = {found.name for found in containers}
+    named = (row.partition(" ") for row in answer["pool-claim"])
+    for row in [*answer["claim"], *(text for name, _, text in named if name not in listed)]:
         with suppress(ValueError, TypeError, KeyError):
             held = json.loads(row)
             claim = Claim(held["label"], held["gpu_mem"], lambda _: False, held.get("until"))

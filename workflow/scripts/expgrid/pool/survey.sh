@@ -34,4 +34,10 @@ for claim in "$claims"/[0-9a-f]*; do
         say claim "$(head -n 1 "$claim")"
     fi
 done 2>/dev/null
+# Under rootless Docker, these alone tell of other users' containers.
+for claim in "$claims"/pool-*; do
+    if [ -f "$claim" ] && ! flock -ns 8 8<"$claim"; then
+        say pool-claim "${claim##*/pool-} $(head -n 1 "$claim")"
+    fi
+done 2>/dev/null
 say cores "$(nproc)"

@@ -14,6 +14,7 @@ from expgrid.backends.base import Demand
 from expgrid.errors import UserError
 from expgrid.gpus.choice import Request
 from expgrid.pool import board, ssh
+from expgrid.pool.mirror import covering_mount
 from expgrid.pool.placement import Need
 from expgrid.pool.settings import Settings
 from expgrid.pool.ssh import Answer, Host, NoAnswer, quote_path
@@ -71,6 +72,7 @@ class Inspection:
             self._require_files(stage, settings, answers)
             warnings += self._check_image(stage, settings, answers)
             warnings += self._check_indices(stage, settings)
+            warnings += self._check_inputs(stage, settings, demands)
         distinct = {
             (d.task.stage.name, Request(r.gpus, r.gpu_type, r.gpu_mem)): d
             for d in reversed(demands)
@@ -148,11 +150,27 @@ class Inspection:
                 problem = f"{name} has no GPU {_and(absent)}, only {_and(numbers)}"
                 yield str(self._error(stage, "hosts", problem))
 
+    def _check_inputs(
+        self, stage: str, settings: Settings, demands: Sequence[Demand]
+    ) -> Iterator[str]:
+        covered: dict[str, str] = {}
+        for typed in sorted(
+            {p for d in demands if d.task.stage.name == stage for p in d.task.inputs}
+        ):
+            if mount := covering_mount(typed, str(self._project.root), settings):
+                covered.setdefault(mount["source"], typed)
+        for source, typed in covered.items():
+            problem = (
+                f"{stage} reads its input {typed} from each host's {source}, but its version comes"
+                " from this machine's files; keep them equal, or remove the mount"
+            )
+            yield str(self._error(stage, "mounts", problem))
+
     def _require_gpus(self, settings: Settings, request: Request, demand: Demand) -> None:
         need, offers = Need(settings["gpus"], request, 1), []
         for name, host in settings["hosts"].items():
             survey, allowed = self.surveys[host], settings["gpus"][name]
-            might_return = survey.fault(needs_gpus=True) and not _has_no_driver(survey)
+            might_return = survey.fault(needs_gpus=True) and not survey.has_no_driver()
             if need.cards(name, survey) or (
                 might_return and (allowed is None or len(allowed) >= request.gpus)
             ):
@@ -164,10 +182,6 @@ class Inspection:
 
     def _error(self, stage: str, key: str, problem: str) -> UserError:
         return UserError(f"{self._project.site.where(stage, 'pool', key)}: {problem}")
-
-
-def _has_no_driver(survey: Survey) -> bool:
-    return survey.driver_fault == "nvidia-smi is not installed"
 
 
 def _offer(survey: Survey, allowed: list[str] | None) -> str:

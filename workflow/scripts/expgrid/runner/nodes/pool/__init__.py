@@ -104,6 +104,9 @@ class PoolNode(Node):
             return BEHIND
         hosts = {name: self._settings["hosts"][name] for name in self._placer.need.hosts}
         known = {name: survey for name, host in hosts.items() if (survey := board.latest(host))}
+        need = self._placer.need
+        if self._refusals and all(need.never_fits(name, known.get(name)) for name in hosts):
+            raise NotStarted(_by_cause(self._refusals))
         obstacles = dict.fromkeys(hosts, "it has not answered yet") | self._refusals
         swept = [name for name, survey in known.items() if self._sweep(hosts[name], survey)]
         for name in self._placer.order(known):

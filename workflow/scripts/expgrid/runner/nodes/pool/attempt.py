@@ -11,7 +11,7 @@ from contextlib import suppress
 from expgrid.errors import UserError
 from expgrid.pool import board, line, ssh
 from expgrid.pool.container import Scripts
-from expgrid.pool.mirror import CopyFailed, Mirror
+from expgrid.pool.mirror import CopyFailed, Mirror, MirrorGone
 from expgrid.pool.settings import settings_of
 from expgrid.pool.ssh import Answer, Host, NoAnswer, Session
 from expgrid.runner.command import NotStarted
@@ -93,7 +93,11 @@ class ContainerAttempt(DetachedCommand):
 
     def collect(self, wait: Wait) -> Ending:
         if self._last_words and self._settings["mirror"]:
-            self._fetch(self._last_words, wait)
+            try:
+                self._fetch(self._last_words, wait)
+            except MirrorGone:
+                detail = f"its results vanished from {self.host.name} before they were fetched"
+                return Ending(outcome="lost", detail=detail)
         if self._is_given_up or not self._last_words:
             return Ending(detail=f"cancelled by the user while {self.host.name} did not answer")
         _revalidate(self._execution, self._task)
@@ -129,6 +133,8 @@ class ContainerAttempt(DetachedCommand):
                 return not why and not execution.has("cancel-now")
             return True
 
+        if last_words["ending"] and not last_words["clock"]:  # the clock is written first
+            raise MirrorGone
         while True:
             try:
                 return mirror.fetch(
