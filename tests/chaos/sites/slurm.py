@@ -1,8 +1,13 @@
 """Slurm, in a partition whose jobs can be preempted."""
 
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
 from chaos import witness
 from chaos.faults import outage
-from clusters.slurm.lab import USER, lab, slurm
+from clusters.slurm.lab import FOLDER, USER, lab, slurm
 
 
 def set_up(project):
@@ -34,12 +39,23 @@ def stop_scheduler(round_):
         lab("up")
 
 
+def _kill_step_daemons(node):
+    """Or Slurm would find a job on the node twice, and drain it. They hold the node's log open."""
+    log = (FOLDER / f"log/{node}.log").resolve()
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            is_daemon = (process / "comm").read_text() == "slurmstepd\n"
+            if is_daemon and log in map(Path.readlink, (process / "fd").iterdir()):
+                os.kill(int(process.name), signal.SIGKILL)
+
+
 def stop_host(round_):
     node = round_.victim()[0].host
     try:
         with round_.hurting(node):
             lab("halt", node)
             slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=chaos")
+            _kill_step_daemons(node)
             mark = f"SLURMD_NODENAME={node}"
             while on_it := [p for p in witness.processes(round_.root) if mark in p.env]:
                 for process in on_it:
