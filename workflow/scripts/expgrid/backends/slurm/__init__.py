@@ -164,6 +164,9 @@ class SlurmBackend(Scheduler):
                 message = f"Slurm would never start job {status.id}, {status.detail}"
                 detail = str(refusal(message, execution.task(), _SUSPECTS))
                 settle(execution, JobStatus("ended", status.id, detail=detail, outcome="submit"))
+            elif re.fullmatch(r"pending: launch.failed.requeued.held", status.detail):
+                with suppress(Unreachable):  # Slurm holds a job whose node failed as it started
+                    call(["scontrol", "release", status.id or ""])
             elif status.detail == "pending: BeginTime" and not _asks_for_a_start_time(execution):
                 _lift_requeue_delay(status.id or "")
 
