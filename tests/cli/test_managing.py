@@ -2,6 +2,9 @@
 
 import subprocess
 
+import pytest
+
+from expgrid.store import inputs
 from harness import wait_for
 
 GRID = """
@@ -114,6 +117,15 @@ def test_logs_follow_until_the_end_and_cancel_works_on_a_broken_grid(project):
     project.edit("stages:", "stages: [")
     assert project.expgrid("cancel").out == "train/b.0: cancelled\n"
     wait_for(lambda: project.record("train/b.0")["reason"] == "cancelled")
+
+
+def test_check_remembers_the_digests_of_inputs(project, monkeypatch):
+    project.grid("{experiments: {a: {}}, stages: {train: {command: x, inputs: tools.sh}}}")
+    (project.root / "results").mkdir()
+    monkeypatch.setattr(inputs, "_SETTLED_NANOSECONDS", -1)
+    project.expgrid("check")
+    monkeypatch.setattr(inputs, "file_digest", lambda path: pytest.fail(f"read {path} again"))
+    assert "1 to run" in project.expgrid("check").out
 
 
 def test_check_warns_of_what_would_go_unnoticed(project):

@@ -54,6 +54,7 @@ class Launch:
     @bulk_allocation()
     def plan(self) -> Plan:
         project = self.project
+        project.grid.hasher.save_cache()
         inventory = take_inventory(project.store)
         if self.invocation.is_real:
             for found in inventory.values():
@@ -108,7 +109,6 @@ class Launch:
             yield
             return
         with control(self.project.store):
-            self.project.grid.hasher.save_cache()
             signal.signal(signal.SIGINT, self._on_interrupt)
             try:
                 with console.showing(self):
