@@ -82,6 +82,8 @@ def fill_disk(round_):
 
 
 def delete_dot_snakemake(round_):
+    if round_.is_controlled() and not (round_.root / ".snakemake").exists():
+        round_.launch.kill()  # it has lost the folder already, and will not make another
     round_.wait((round_.root / ".snakemake").exists, ".snakemake")
     shutil.rmtree(round_.root / ".snakemake", ignore_errors=True)  # a launch may be writing there
 
