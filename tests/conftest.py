@@ -1,4 +1,5 @@
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -7,6 +8,11 @@ import pytest
 from harness.project import Backend, Project
 
 CLUSTERS = ("slurm", "oar", "pool")
+
+# Under nohup or `&`, launches would inherit that these are ignored. A handler is not inherited.
+for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+    if signal.getsignal(number) is signal.SIG_IGN:
+        signal.signal(number, lambda *_: None)
 
 
 def pytest_addoption(parser):

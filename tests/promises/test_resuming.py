@@ -54,7 +54,7 @@ def test_a_second_controller_is_refused_and_a_hang_up_stops_nothing(project):
     assert f"in use by another launch (process {first.process.pid} " in refusal
 
     first.signal(signal.SIGHUP)
-    first.process.wait()
+    first.process.wait(timeout=60)
     project.wait_until_holding("a.es.0", "a.eu.0")
     assert project.states()["train/a.es.0"] == "running"
     project.release()

@@ -8,6 +8,7 @@ set -euo pipefail
 die() { echo "slurm-lab: $*" >&2; exit 1; }
 [[ $# -ge 2 && $1 =~ ^(up|down|halt)$ ]] || die "usage: $0 up|down|halt DIR [NAME]"
 D=$(realpath -m "$2") P=${SLURM_LAB_PORT:-16817} ME=$(id -un) JOB_USER=slurmlab
+cd /tmp # where the daemons run, and would leave a core dump
 export SLURM_CONF=$D/etc/slurm.conf PATH=$PATH:/usr/sbin
 
 # A pid file counts only if its process was started from DIR.

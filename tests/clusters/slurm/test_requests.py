@@ -122,3 +122,11 @@ def test_the_stock_executor_runs_the_workflow_with_its_slices(project):
     assert project.starts() == ["a.0", "a.0"]
     assert len(project.devices()["a.0"].split(",")) == 2
     assert job_fields(jobs(project)[0]["id"])["NumCPUs"] == "3"
+
+
+def test_a_job_that_slurm_starts_without_its_gpus_does_not_run_the_command(project):
+    """Slurm 22.05 can do so just after its own restart. Here a later option takes them away."""
+    project.site(slurm={"extra": "--gres=none"})
+    project.grid("{experiments: {a: {}}, stages: {train: {command: TRACE, resources: {gpus: 1}}}}")
+    assert "without the GPUs that it asked for" in project.snakemake(code=1).err
+    assert project.starts() == []

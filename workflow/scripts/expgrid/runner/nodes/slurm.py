@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 import subprocess
 import time
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ class SlurmNode(Node):
             self._has_lost_gpus = True
             self.execution.note("Slurm restarted the job without its GPUs; asking for a new job")
             raise NotStarted("no GPUs", is_final=False)
+        if not gpus and self.task["gpus"] and _has_no_gres(self.job_id() or ""):
+            raise NotStarted("Slurm started the job without the GPUs that it asked for")
         return gpus
 
     def job_id(self) -> str | None:
@@ -52,6 +55,17 @@ class SlurmNode(Node):
         if self.task["settings"]["requeue"] and not needs_new_job:
             requeue(self.job_id() or "")
         return 1  # if the job is not requeued, jobs that depend on it must not start
+
+
+def _has_no_gres(job_id: str) -> bool:
+    """Asked only where Slurm names no devices, which some sites never do."""
+    command = ["scontrol", "--details", "show", "job", job_id]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    granted = re.findall(r"CPU_IDs=.*\bGRES=(\S*)", answer.stdout)
+    return bool(granted) and set(granted) <= {"", "(null)"}
 
 
 def has_outgrown_its_job(record: Record) -> bool:
