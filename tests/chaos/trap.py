@@ -6,22 +6,33 @@ The file `trace/armed` says how long the submitting command gets to finish first
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import suppress
 
-_SUBMITS = r"\b(sbatch|oarsub) (?!--version)|expgrid\.runner"
+_SUBMITS = r"\b(sbatch|oarsub) (?!--version)|expgrid\.runner "
+
+
+def _die_if_armed(wait):
+    with suppress(FileNotFoundError):
+        os.rename("trace/armed", "trace/sprung")
+        with open("trace/sprung") as patience, suppress(subprocess.TimeoutExpired):
+            wait(float(patience.read()))
+        os.kill(os.getpid(), signal.SIGKILL)
 
 
 def _start_and_die(self, args, *rest, _start=subprocess.Popen.__init__, **options):
     _start(self, args, *rest, **options)
     if re.search(_SUBMITS, args if isinstance(args, str) else " ".join(map(str, args))):
-        with suppress(FileNotFoundError):
-            os.rename("trace/armed", "trace/sprung")
-            with open("trace/sprung") as patience, suppress(subprocess.TimeoutExpired):
-                self.wait(float(patience.read()))
-            os.kill(os.getpid(), signal.SIGKILL)
+        _die_if_armed(self.wait)
+
+
+def _ask_fork_server_and_die(*request, _send=socket.send_fds):
+    _send(*request)
+    _die_if_armed(lambda _: None)
 
 
 if any(os.path.basename(word) == "snakemake" for word in sys.orig_argv[:2]):
     subprocess.Popen.__init__ = _start_and_die
+    socket.send_fds = _ask_fork_server_and_die

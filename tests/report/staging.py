@@ -84,7 +84,7 @@ class Staged(Project):
         jobs = [job for job in can_start if fnmatchcase(str(job), pattern)]
         assert jobs, f"{pattern} matches no waiting task"
         for job in jobs:
-            assert all(need.record for need in job.needs), f"{job} needs an unstarted task"
+            assert all(need.summary for need in job.needs), f"{job} needs an unstarted task"
             preparer.prepare(job, Backend())
             os.makedirs(job.execution.out, exist_ok=True)
         return jobs

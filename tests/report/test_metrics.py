@@ -5,12 +5,11 @@ import io
 import json
 import statistics
 
-import pandas as pd
 import pytest
 
 from expgrid.report.csv_text import to_csv
 from expgrid.report.measurements import Measurements
-from expgrid.report.results import runs_frame, summary_frame
+from expgrid.report.results import runs_csv, summary_csv
 
 CONLL = """\
 Metric     | Precision |    Recall |  F1 Score | AligndAcc
@@ -34,8 +33,7 @@ def tables(staged):
     """The rows of runs.csv, and those of summary.csv by metric."""
     measurements = Measurements(staged.open().plan())
     runs, summary = (
-        list(csv.DictReader(io.StringIO(to_csv(frame(measurements)))))
-        for frame in (runs_frame, summary_frame)
+        list(csv.DictReader(io.StringIO(write(measurements)))) for write in (runs_csv, summary_csv)
     )
     return runs, {row["metric"]: row for row in summary}
 
@@ -155,7 +153,7 @@ def test_a_pattern_that_catches_no_number_is_malformed(stage):
 
 def test_output_from_before_a_crash_does_not_count(stage):
     staged = stage(one_stage(r"metrics: {acc: 'acc=(\S+)'}"))
-    staged.finish(stdout="acc=1\nsecond attempt\n", log_offsets={"stdout.log": 6})
+    staged.finish(stdout="acc=1\nsecond attempt\n", log_offsets={"stdout.log": 6, "stderr.log": 0})
     record = staged.record("eval/a.0")
     record["history"].insert(0, record["history"][0] | {"outcome": "exit"})
     staged.write("results/eval/a.0/record.json", json.dumps(record))
@@ -190,8 +188,8 @@ def test_a_missing_conll_table_is_explained(stage):
 def test_no_cell_becomes_a_formula_and_numbers_stay_as_typed():
     formulas = ["=1+1", " =x", "+x", "-x", "@x", "\tx", "\uff1dx"]
     values = ["-1.10", "+1e-4", "010", "a=b", 'say "x", y']
-    frame = pd.DataFrame({"=h": [*formulas, *values, "a\r=b"]}, dtype=object)
-    cells = [cell for (cell,) in csv.reader(io.StringIO(to_csv(frame), newline=""))]
+    text = to_csv(["=h"], ([cell] for cell in (*formulas, *values, "a\r=b")))
+    cells = [cell for (cell,) in csv.reader(io.StringIO(text, newline=""))]
     assert cells == ["'=h", *(f"'{text}" for text in formulas), *values, "a\n=b"]
 
 

@@ -38,7 +38,7 @@ class Page(HTMLParser):
 
 
 def written(staged):
-    refresh_views(staged.open().plan())
+    refresh_views(staged.open())
     return staged.root / "results/tables/report.html"
 
 

@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
+import ast
+import inspect
 import json
 import sys
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from expgrid.grid.model import GridFile
 from expgrid.sites.model import SiteFile
+from expgrid.yamlfile.fields import Section
 
 
 def schemas() -> dict[str, str]:
-    texts = {}
+    texts, descriptions = {}, dict(_descriptions(Section, {}))
     for name, model in (("config", GridFile), ("sites", SiteFile)):
         schema = {
             "$schema": "https://json-schema.org/draft/2020-12/schema",
@@ -22,8 +27,26 @@ def schemas() -> dict[str, str]:
         }
         for section in schema["$defs"].values():
             section["type"] = ["object", "null"]  # a section may be left empty
+        for section in (schema, *schema["$defs"].values()):
+            for key, rules in section.get("properties", {}).items():
+                rules["description"] = descriptions[section["title"]][key]
         texts[f"{name}.schema.json"] = json.dumps(schema, indent=2) + "\n"
     return texts
+
+
+def _descriptions(
+    parent: type[Section], inherited: dict[str, str]
+) -> Iterator[tuple[str, dict[str, str]]]:
+    """The docstrings of each model's fields. Pydantic would read them at every start."""
+    for model in parent.__subclasses__():
+        (definition,) = ast.parse(inspect.getsource(model)).body
+        own = dict(inherited)
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(id=key)), ast.Expr(ast.Constant(str(text))):
+                    own[key] = inspect.cleandoc(text)
+        yield model.__name__, own
+        yield from _descriptions(model, own)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,14 @@ the one that is asked for is imported.
 from __future__ import annotations
 
 import argparse
+import gc
 import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
 
+from expgrid.allocation import bulk_allocation
 from expgrid.errors import UserError, describe
 
 COMMANDS = {
@@ -44,7 +46,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, purpose in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=purpose, description=purpose)
         if argv[:1] == [name]:
-            module = import_module(f"{__name__}.{name}{'_' if iskeyword(name) else ''}")
+            with bulk_allocation():
+                module = import_module(f"{__name__}.{name}{'_' if iskeyword(name) else ''}")
             module.configure(subparser)
             subparser.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)
@@ -59,6 +62,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    return status
+
+
+def program() -> int:
+    status = main()
+    gc.freeze()  # spares the interpreter's exit its collections
     return status
 
 

@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> None:
                 project.store.accept(item.result.execution, task.version, task.definition)
             print(f"{item.job}: {item.change}")
         if carried and not arguments.dry_run:
-            refresh_views(project.plan(ask_schedulers=False))
+            refresh_views(project)
     print(f"{'Would keep' if arguments.dry_run else 'Kept'} {count(len(carried), 'result')}.")
     if live := sum(job.is_live and job.task in harmless for job in plan.jobs):
         print(f"{count(live, 'live task')} left alone; cancel them to keep their older results.")

@@ -30,8 +30,7 @@ def run(arguments: Namespace) -> None:
                 print(f"{job}: is {job.state}, and left alone; cancel it first")
             elif finished:
                 print(f"{', '.join(map(str, job.tasks))}: reset")
-        after = project.plan(ask_schedulers=False)
-        refresh_views(after)
+        after = refresh_views(project)
     undone = [j for j in before.jobs if j.state == "done" and after.job(j.task).state != "done"]
     downstream = sum(job not in jobs for job in undone)
     print(f"{count(len(undone), 'finished task')} will run again, {downstream} of them downstream.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 
+from expgrid.allocation import bulk_allocation
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
 from expgrid.grid.tasks import Task
 from expgrid.plan.jobs import Plan
@@ -41,4 +42,5 @@ def run(arguments: Namespace) -> None:
     if arguments.watch:
         watch(console, look, room)
     else:
-        print_lines(console, Screen(*look()).lines(console.width, room))
+        with bulk_allocation():
+            print_lines(console, Screen(*look()).lines(console.width, room))

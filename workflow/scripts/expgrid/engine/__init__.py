@@ -20,6 +20,7 @@ from snakemake_interface_executor_plugins.settings import ExecMode
 
 from expgrid.engine import metadata
 from expgrid.engine.feed import Feed, stages_to_feed
+from expgrid.engine.followers import follow_in_threads
 from expgrid.engine.invocation import read_invocation
 from expgrid.engine.scheduler import Scheduler
 from expgrid.errors import UserError, describe
@@ -46,7 +47,6 @@ def attach(workflow: Workflow) -> GridRules:
         project = Project(Source.find(configfiles[0] if configfiles else None), options)
         grid = GridRules(project, is_controller=workflow.exec_mode == ExecMode.DEFAULT)
         if grid.is_controller:
-            project.validate()
             workflow.expgrid = Engine(workflow, grid)
     return grid
 
@@ -95,6 +95,7 @@ class Engine:
             self._grid.launch = Launch(self._grid.project, invocation)
             self._adjust_settings(arguments)
             self._connect_executor(arguments["executor_plugin"])
+            follow_in_threads(self._workflow, self.launch)
             self._is_executing = True
             snakemake.workflow.JobScheduler = Scheduler
             try:
@@ -155,7 +156,8 @@ class Engine:
     def _build_and_begin(self) -> None:
         workflow = self._workflow
         with _plain_errors():
-            _ = self.launch.plan  # here, because errors in input functions get a traceback
+            if not self.launch.finished:
+                _ = self.launch.plan  # here, because errors in input functions get a traceback
             metadata.keep_none_for_stages(workflow.persistence, self._stages)
             self._label_by_name(workflow.dag)
             fed_stages = stages_to_feed(workflow, self._grid)
@@ -169,8 +171,7 @@ class Engine:
             if fed_stages is not None:
                 self.feed = Feed(workflow, self._grid, fed_stages, in_dag=asked_for)
                 asked_for |= self._grid.fed
-            to_run = [j for j in self.launch.plan.jobs if j in asked_for and j.state != "done"]
-            limits = self.launch.begin(to_run)
+            limits = self.launch.begin([job for job in asked_for if job and job.state != "done"])
             for stage in self._stages:
                 limits |= self._grid.project.site.job_limits(stage)
             for name, limit in limits.items():

@@ -24,7 +24,7 @@ _READY_PER_KIND = 2
 def stages_to_feed(workflow: Any, grid: GridRules) -> set[str] | None:
     """The stages that the command line asks for, or None to build the DAG as usual."""
     launch, settings, stages = grid.launch, workflow.dag_settings, grid.project.grid.stages
-    if not launch.invocation.is_real or launch.invocation.hands_over:
+    if not launch.invocation.is_real or launch.invocation.hands_over or launch.finished:
         return None
     users = [
         rule

@@ -29,11 +29,11 @@ def lend_times(persistence: Any, grid: GridRules) -> None:
     """For the statistics of --report, from the records."""
     metadata, lent = persistence.metadata, {}
     for job in grid.launch.plan.jobs:
-        if job.state == "done" and job.record and (history := job.record["history"]):
+        if job.state == "done" and (history := job.history):
             lent[grid.stamp(job)] = MetadataRecord(
                 rule=job.task.stage.name,
                 job_hash=hash(job),
-                starttime=history[0]["started"],
-                endtime=history[-1]["ended"],
+                starttime=history[0].started,
+                endtime=history[-1].ended,
             )
     persistence.metadata = lambda path: lent.get(str(path)) or metadata(path)

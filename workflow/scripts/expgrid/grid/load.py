@@ -87,7 +87,7 @@ class Grid:
         checks.check_time(task, self.document)
         try:
             self._hash_inputs(task)
-            task.paths(task.stage.outputs)
+            task.paths(task.stage.varying_outputs)
             assign_version(task)
         except PlaceholderError as error:
             location = ("stages", task.stage.name)

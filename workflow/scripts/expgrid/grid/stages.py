@@ -42,6 +42,10 @@ class CompiledStage:
             yield from placeholders(template)
 
     @cached_property
+    def varying_outputs(self) -> list[Template]:
+        return [template for template in self.outputs if placeholders(template)]
+
+    @cached_property
     def upstream_slots(self) -> dict[str, list[Placeholder]]:
         """The {stage.key} placeholders, by the stage that they ask."""
         slots = [slot for slot in self.placeholders() if slot.kind == "upstream"]

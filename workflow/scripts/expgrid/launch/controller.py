@@ -23,7 +23,9 @@ from expgrid.launch.preparation import Preparer
 from expgrid.plan.inventory import take_inventory
 from expgrid.plan.jobs import Job, Plan
 from expgrid.project import Project
+from expgrid.report.receipt import Finished, Receipt, valid_receipt
 from expgrid.report.views import refresh_views
+from expgrid.runner.forkserver import ForkServer
 from expgrid.store.controller import control
 from expgrid.store.team import Team
 
@@ -46,14 +48,27 @@ class Launch:
         self.project, self.invocation = project, invocation
         self.to_run: list[Job] = []
         self.dispatcher = Dispatcher(project.site.site.poll, say)
+        self.fork_server = ForkServer()
         self._prepared: set[Job] = set()
         self._has_begun = False
         self._interrupts = 0
 
     @cached_property
+    def _receipt(self) -> Receipt | None:
+        invocation = self.invocation
+        is_plain = (invocation.is_real or invocation.is_dry_run) and not invocation.forced_stages
+        return valid_receipt(self.project.grid) if is_plain else None
+
+    @property
+    def finished(self) -> Finished | None:
+        """Set if every task is known to be done. The grid is then not even expanded."""
+        return self._receipt.finished if self._receipt else None
+
+    @cached_property
     @bulk_allocation()
     def plan(self) -> Plan:
         project = self.project
+        project.validate()
         project.grid.hasher.save_cache()
         inventory = take_inventory(project.store)
         if self.invocation.is_real:
@@ -104,7 +119,10 @@ class Launch:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Hold the results folder, and leave it with fresh links and tables whatever happens."""
-        self.project.validate()
+        if self.finished:
+            _ = self.project.selected_runs
+        else:
+            self.project.validate()
         if not self.invocation.is_real:
             yield
             return
@@ -115,13 +133,16 @@ class Launch:
                     yield
             finally:
                 self.dispatcher.close()
+                self.fork_server.close()
                 if self._has_begun:
                     self._end()
 
     def begin(self, to_run: Sequence[Job]) -> dict[str, int]:
         """Called once the DAG is known, before anything starts. Returns resource limits."""
-        self.to_run = to_run = teams.with_teammates(self, to_run)
-        warnings, limits = [*self.project.warnings, *advice(self.project.grid)], {}
+        project, finished = self.project, self.finished
+        self.to_run = to_run = teams.with_teammates(self, to_run) if to_run else []
+        warnings = [*project.warnings, *(finished.advice if finished else advice(project.grid))]
+        limits = {}
         if self.invocation.hands_over and self.project.site.has_job_limits:
             warnings.append("--immediate-submit hands over every job, whatever the site's max_jobs")
         groups: dict[Backend, list[Demand]] = {backend_named(self.invocation.backend): []}
@@ -138,8 +159,11 @@ class Launch:
                 warnings.append(f"a real launch would be refused: {error}")
             if backend.name == self.invocation.backend:
                 limits = backend.capacity(self.project)
-        for line in messages.opening(self.project, self.plan, to_run, self.invocation.backend):
-            say(line)
+        if finished:
+            say(messages.nothing_to_run(project, finished, self.invocation.backend))
+        else:
+            for line in messages.opening(project, self.plan, to_run, self.invocation.backend):
+                say(line)
         for warning in warnings:
             say(f"warning: {warning}")
         if self.invocation.is_real:
@@ -189,7 +213,7 @@ class Launch:
         self.project.store.register_grid(self.project.grid.source.name)
         self._has_begun = True
         to_run = set(self.to_run)
-        for job in self.plan.jobs:
+        for job in self.plan.jobs if to_run else ():
             is_reading_torn = any(need in to_run and need.stored for need in job.needs)
             for found in job.displaces if job in to_run or is_reading_torn else ():
                 self.project.store.retire(found.execution, job.task.version)
@@ -229,13 +253,15 @@ class Launch:
         if self._interrupts and (stopping := self._local_work()):
             say("Waiting for local tasks to save and stop; press Ctrl-C again to kill them.")
             cancel([job.execution for job in stopping])
+        if self.finished:
+            say(messages.tally({"done": self.finished.tasks}, self.project.store))
+            return
         plan = self.plan
-        if self.to_run or self.invocation.forced_stages:
-            plan = self.project.plan(ask_schedulers=False, earlier=plan.inventory)
-        refresh_views(plan)
+        if self.to_run or not self._receipt:
+            plan = refresh_views(self.project, earlier=plan.inventory)
         for line in messages.closing(plan, self.to_run):
             say(line)
         backend = backend_named(self.invocation.backend)
         if isinstance(backend, Scheduler) and not (self._interrupts or self.invocation.hands_over):
-            done = (job.record for job in plan.jobs if job.state == "done" and job.record)
-            backend.tidy({token for r in done for a in r["history"][-1:] if (token := a["job"])})
+            done = (job for job in plan.jobs if job.state == "done")
+            backend.tidy({last.job for job in done for last in job.history[-1:] if last.job})

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from expgrid.errors import abridge
 from expgrid.plan.changes import why_it_runs
+from expgrid.plan.inventory import State
 from expgrid.plan.jobs import Job, Plan
 from expgrid.project import Project
+from expgrid.report.receipt import Finished
 from expgrid.store import files
+from expgrid.store.folder import Store
 from expgrid.units import count
 
 _MOST_LOG_EXCERPTS = 3
@@ -23,12 +26,9 @@ def opening(
     done = sum(len(job.tasks) for job in plan.jobs if job.state == "done")
     pending = sum(len(job.tasks) for job in to_run)
     left_out = len(grid.tasks) - done - pending
-    yield (
-        f"{grid.source.name}: {count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}: "
-        f"{done:,} done, {pending:,} to run"
-        + (f", {left_out:,} not asked for" if left_out else "")
-        + f" (site {project.site.name}{f', back end {backend}' if backend else ''})"
-    )
+    shares = f"{done:,} done, {pending:,} to run"
+    shares += f", {left_out:,} not asked for" if left_out else ""
+    yield _headline(project, len(grid.runs), len(grid.tasks), shares, backend)
     width = max(map(len, grid.stages))
     for name in grid.stages:
         jobs = [job for job in to_run if job.task.stage.name == name]
@@ -50,6 +50,16 @@ def opening(
             f"Still live, but no longer in the grid: {abridge(strays, 20)}. "
             "To stop that work: expgrid cancel --stray"
         )
+
+
+def nothing_to_run(project: Project, grid: Finished, backend: str) -> str:
+    return _headline(project, grid.runs, grid.tasks, f"{grid.tasks:,} done, 0 to run", backend)
+
+
+def _headline(project: Project, runs: int, tasks: int, shares: str, backend: str | None) -> str:
+    size = f"{count(runs, 'run')}, {count(tasks, 'task')}"
+    place = f"site {project.site.name}{f', back end {backend}' if backend else ''}"
+    return f"{project.grid.source.name}: {size}: {shares} ({place})"
 
 
 def _gpu_budget(project: Project, to_run: Sequence[Job]) -> str:
@@ -88,8 +98,11 @@ def closing(plan: Plan, launched: Sequence[Job]) -> Iterator[str]:
         if position < _MOST_LOG_EXCERPTS:
             lines = [line for line in files.tail(log, 6) if not line.startswith("[expgrid]")]
             yield from (f"    | {line[:200]}" for line in lines[-3:])
-    states = Counter(job.state for job in plan.jobs for _ in job.tasks)
-    tally = ", ".join(f"{n:,} {state}" for state, n in states.most_common())
-    yield f"Tasks: {tally}. Tables: {os.path.relpath(plan.store.results)}/tables"
+    yield tally(Counter(job.state for job in plan.jobs for _ in job.tasks), plan.store)
     if any(job.is_live and job.execution.submission() for job in jobs):
         yield "Submitted tasks go on. Repeat the command to follow them, or run: expgrid cancel"
+
+
+def tally(tasks: Mapping[State, int], store: Store) -> str:
+    states = ", ".join(f"{n:,} {state}" for state, n in Counter(tasks).most_common())
+    return f"Tasks: {states}. Tables: {os.path.relpath(store.results)}/tables"

@@ -59,7 +59,7 @@ class Preparer:
         return {
             "format": FORMAT,
             "label": str(task),
-            "read": job.read(),
+            "read": list(job.read()),
             "backend": backend.name,
             "settings": backend.settings(project, task.stage.name),
             "origins": project.origins(task, backend.name),
@@ -169,7 +169,7 @@ def _new_record(job: Job) -> Record:
         "command": "",
         "command_digest": command_digest(task),
         "inputs": task.inputs,
-        "read": job.read(),
+        "read": list(job.read()),
         "created": time.time(),
         "state": "queued",
         "reason": None,

@@ -38,7 +38,7 @@ class GridRules:
 
     def everything(self, _: Wildcards) -> list[str]:
         """The stamps that make the selected part of the grid complete."""
-        if self.is_fed:
+        if self.is_fed or self.launch.finished:
             return []
         jobs = [job for job in self.launch.wanted if self.is_in_dag(job)]
         needed = {need for job in jobs for need in (*job.needs, *job.trainers)}

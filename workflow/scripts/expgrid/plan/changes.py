@@ -27,9 +27,9 @@ def predecessor(plan: Plan, job: Job) -> Stored | None:
             linked.append(found)
     digest = command_digest(job.task)
     for found in (*linked, *(f for task in job.tasks for f in plan.done_by_label(str(task)))):
-        if found.record and found.record["command_digest"] == digest:
+        if found.summary and found.summary.command_digest == digest:
             same_command.append(found)
-    own = [f for f in linked if f.record and f.record["grid"] == plan.grid.source.name]
+    own = [f for f in linked if f.summary and f.summary.grid == plan.grid.source.name]
     # What it read tells a model of these parameters from one of others, for the stages after it.
     same_command.sort(key=lambda found: found.read() != job.read())
     return next(iter(same_command + own), None)
@@ -48,8 +48,9 @@ def why_it_runs(plan: Plan, job: Job) -> str:
 
 
 def what_changed(job: Job, before: Stored) -> str:
-    record, task = before.record, job.task
-    assert record
+    if (record := before.execution.record()) is None:  # deleted just now
+        return "new"
+    task = job.task
     if record["definition"] == task.definition:
         return "something it needs changed"
     patterns = sorted({*task.inputs, *record["inputs"]})
@@ -79,8 +80,8 @@ def carry_over(plan: Plan, harmless: Collection[Task]) -> list[Carried]:
     for job in plan.jobs:
         if job.state == "done" or job.is_live or not (before := predecessor(plan, job)):
             continue
-        assert before.record
-        definitions = {before.record["definition"], *accepted.get(before.execution.id, ())}
+        assert before.summary
+        definitions = {before.summary.definition, *accepted.get(before.execution.id, ())}
         is_allowed = job.task.definition in definitions or any(t in harmless for t in job.tasks)
         if is_allowed and not before.is_retired and before.read() == job.read():
             carried.append(Carried(job, before, what_changed(job, before)))

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from pydantic_core import from_json
+from typing import Literal
 
 from expgrid.backends import query_all
 from expgrid.backends.base import JobStatus
 from expgrid.backends.settle import ending_of
+from expgrid.plan.summary import AttemptSummary, Summary, read_summary
 from expgrid.store import files
-from expgrid.store.execution import STAMP, Execution
+from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
 from expgrid.store.formats import Reason, Record
 
@@ -24,8 +22,8 @@ LIVE_STATES = ("queued", "running", "unknown")
 @dataclass(slots=True, eq=False)
 class Stored:
     execution: Execution
-    record: Record | None
-    """None if it is torn."""
+    summary: Summary | None
+    """None if its record is torn."""
     is_retired: bool
     state: State
     reason: Reason | None
@@ -40,17 +38,23 @@ class Stored:
         return self.state in LIVE_STATES
 
     @property
+    def history(self) -> tuple[AttemptSummary, ...]:
+        return self.summary.history if self.summary else ()
+
+    @property
     def label(self) -> str:
-        record = self.record
-        return f"{record['stage']}/{record['name']}" if record else self.execution.key
+        stage = self.execution.key.partition("/")[0]
+        return f"{stage}/{self.summary.name}" if self.summary else self.execution.key
 
     def reread(self) -> Stored:
-        return _observe(_as_recorded(self.execution, self.execution.record()), None)
+        return _observe(_as_recorded(self.execution), None)
 
-    def read(self) -> list[str] | None:
+    def read(self) -> tuple[str, ...] | None:
         """The executions that it needs, if that can still be told."""
-        source = self.record or files.read_json(self.execution.file("task.json"))
-        return source.get("read") if isinstance(source, dict) else None
+        if self.summary:
+            return self.summary.read
+        task = files.read_json(self.execution.file("task.json"))
+        return tuple(task["read"]) if isinstance(task, dict) and "read" in task else None
 
 
 def take_inventory(
@@ -58,15 +62,15 @@ def take_inventory(
 ) -> dict[str, Stored]:
     """By execution key. Reads only, and asks each scheduler at most once.
 
-    Records that were done in an `earlier` inventory of the same launch are not read again.
+    What is as it was in an `earlier` inventory is shared with it, to save memory.
     """
     inventory = {}
     for execution in store.executions():
-        known = earlier.get(execution.key) if earlier else None
-        is_final = known and known.state == "done" and execution.has(STAMP)
-        record = known.record if known and is_final else execution.record(_parse)
-        inventory[execution.key] = _as_recorded(execution, record)
-    unfinished = [found for found in inventory.values() if found.is_live or not found.record]
+        found = _as_recorded(execution)
+        if earlier and (known := earlier.get(execution.key)) and _is_same_result(known, found):
+            found = known
+        inventory[found.execution.key] = found
+    unfinished = [found for found in inventory.values() if found.is_live or not found.summary]
     submissions = [(f.execution, s) for f in unfinished if (s := f.execution.submission())]
     if ask_schedulers:
         jobs = query_all(submissions)
@@ -77,20 +81,16 @@ def take_inventory(
     return inventory
 
 
-def _parse(content: bytes) -> Any:
-    try:
-        return from_json(content)  # three times as fast, and its records share their strings
-    except ValueError:
-        return json.loads(content)  # which also takes file names that are not UTF-8
-
-
-def _as_recorded(execution: Execution, record: Record | None) -> Stored:
-    is_retired = execution.has("retired")
-    if record is None:
+def _as_recorded(execution: Execution) -> Stored:
+    summary, is_retired = read_summary(execution), execution.has("retired")
+    if summary is None:
         return Stored(execution, None, is_retired, "failed", "lost", "its record.json is torn")
-    return Stored(
-        execution, record, is_retired, record["state"], record["reason"], record["detail"]
-    )
+    return Stored(execution, summary, is_retired, summary.state, summary.reason, summary.detail)
+
+
+def _is_same_result(known: Stored, found: Stored) -> bool:
+    is_unchanged = known.summary == found.summary and known.is_retired == found.is_retired
+    return is_unchanged and known.state == "done"
 
 
 def _observe(found: Stored, job: JobStatus | None) -> Stored:
@@ -99,17 +99,17 @@ def _observe(found: Stored, job: JobStatus | None) -> Stored:
         found.job, found.state, found.reason = job, job.state, None
         found.detail = job.detail or found.detail
         return found
-    presence = "gone" if job else execution.presence(found.record)
+    presence = "gone" if job else execution.presence(execution.record())
     if presence == "silent":
         holder = execution.lease().holder().process
         found.state, found.reason = "unknown", None
         found.detail = f"no sign of life from {holder['host'] if holder else 'its host'}"
     elif presence == "alive":
-        found.state, found.reason = found.state if found.record else "running", None
+        found.state, found.reason = found.state if found.summary else "running", None
     else:
-        found = _as_recorded(execution, execution.record())  # it may have finished just now
-        if found.record and found.is_live:
-            _foresee_verdict(found, found.record, job)
+        found = _as_recorded(execution)  # it may have finished just now
+        if found.is_live and (record := execution.record()):
+            _foresee_verdict(found, record, job)
     return found
 
 

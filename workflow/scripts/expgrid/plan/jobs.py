@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 from expgrid.grid.load import Grid
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import State, Stored
+from expgrid.plan.summary import AttemptSummary, Summary
 from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
-from expgrid.store.formats import Reason, Record
+from expgrid.store.formats import Reason
 
 
 @dataclass(slots=True, eq=False)
@@ -22,7 +23,7 @@ class Job:
     """Not yet on disk where `stored` is None."""
     stored: Stored | None
     state: State
-    displaces: list[Stored] = field(default_factory=list)
+    displaces: Sequence[Stored] = ()
     """Finished executions of this version to retire before it runs."""
     trainers: Sequence[Job] = ()
     """Of a worker. It belongs to their executions, but does not wait for them."""
@@ -37,8 +38,12 @@ class Job:
         return self.tasks[0]
 
     @property
-    def record(self) -> Record | None:
-        return self.stored.record if self.stored else None
+    def summary(self) -> Summary | None:
+        return self.stored.summary if self.stored else None
+
+    @property
+    def history(self) -> tuple[AttemptSummary, ...]:
+        return self.stored.history if self.stored else ()
 
     @property
     def reason(self) -> Reason | None:
@@ -59,7 +64,7 @@ class Job:
     def is_live(self) -> bool:
         return self.stored is not None and self.stored.is_live
 
-    def read(self) -> list[str]:
+    def read(self) -> tuple[str, ...]:
         return _keys([*self.needs, *self.trainers])
 
 
@@ -73,17 +78,15 @@ class Plan:
         """Changes nothing on disk. A forced task is planned as if it had never finished."""
         self.grid, self.inventory = grid, inventory
         self.store = Store(grid.results)
-        self._by_version = {stage: self.store.by_version(stage) for stage in grid.stages}
-        by_version: dict[str, Job] = {}
-        self._job_of = by_version
-        equals: dict[str, list[Task]] = {}
+        self._by_version = _by_version(self.store, inventory)
+        self._job_of: dict[str, Job] = {}
+        forced = {task.version for task in filter(is_forced, grid.tasks)} if is_forced else ()
         for task in grid.tasks:
-            equals.setdefault(task.version, []).append(task)
-        for version, tasks in equals.items():
-            by_version[version] = self._resolve(
-                tasks, bool(is_forced and any(map(is_forced, tasks)))
-            )
-        self.jobs = list(by_version.values())
+            if (version := task.version) in self._job_of:
+                self._job_of[version].tasks.append(task)
+            else:
+                self._job_of[version] = self._resolve(task, version in forced)
+        self.jobs = list(self._job_of.values())
         """Each follows those that it needs."""
 
     def job(self, task: Task) -> Job:
@@ -93,13 +96,9 @@ class Plan:
         """Trainers first. Empty for a job that runs alone."""
         return list(dict.fromkeys(map(self.job, job.task.team)))
 
-    def executions_of(self, task: Task) -> list[Stored]:
+    def executions_of(self, task: Task) -> Sequence[Stored]:
         """All of this task's version that are not retired, current or not."""
-        stage = task.stage.name
-        keys = (f"{stage}/{name}" for name in self._by_version[stage].get(task.version, ()))
-        return [
-            found for key in keys if (found := self.inventory.get(key)) and not found.is_retired
-        ]
+        return self._by_version.get(task.version, ())
 
     def done_by_label(self, label: str) -> list[Stored]:
         """Results of any version that ran under this STAGE/NAME, newest first."""
@@ -122,53 +121,76 @@ class Plan:
         source = self.grid.source
 
         def is_ours(found: Stored) -> bool:
-            name = found.record["grid"] if found.record else source.name
+            name = found.summary.grid if found.summary else source.name
             return name == source.name or not (source.project / name).exists()
 
         return [found for found in self.unused() if found.is_live and is_ours(found)]
 
-    def _resolve(self, tasks: list[Task], is_forced: bool) -> Job:
-        task = tasks[0]
+    def _resolve(self, task: Task, is_forced: bool) -> Job:
         needs = self._needs_of(task)
-        trainers = list(dict.fromkeys(map(self.job, task.trainers)))
-        earlier = needs + trainers
-        candidates, displaced = self.executions_of(task), []
-        # An upstream whose record is torn runs again, and its files may then differ.
-        if candidates and (is_forced or any(n.stored and not n.record for n in needs)):
+        trainers = list(dict.fromkeys(map(self.job, task.trainers))) if task.trainers else ()
+        earlier = [*needs, *trainers] if trainers else needs
+        candidates = self.executions_of(task)
+        displaced: Sequence[Stored] = ()
+        for need in needs:  # one whose record is torn runs again, and its files may then differ
+            is_forced |= need.stored is not None and need.stored.summary is None
+        if is_forced:
             displaced = [found for found in candidates if not found.is_live]
             candidates = [found for found in candidates if found.is_live]
-        read = _keys(earlier)
-        stored = min((f for f in candidates if f.read() == read), key=_rank, default=None)
+        stored, read = None, _keys(earlier)
+        for found in candidates:
+            if found.read() == read and (stored is None or _rank(found) < _rank(stored)):
+                stored = found
         state = stored.state if stored else "waiting"
-        # What ended before its first attempt, behind a failure, ended because of that failure.
-        is_unstarted = state == "waiting" or (
-            stored and not stored.is_live and not _has_run(stored)
-        )
-        if is_unstarted and any(job.state in ("failed", "blocked") for job in earlier):
+        if state != "done" and _is_blocked(stored, earlier):
             state = "blocked"
         execution = (
             stored.execution if stored else self.store.new_execution(task.stage.name, task.version)
         )
-        return Job(tasks, needs, execution, stored, state, displaced, trainers, len(self._job_of))
+        return Job([task], needs, execution, stored, state, displaced, trainers, len(self._job_of))
 
     def _needs_of(self, task: Task) -> list[Job]:
         """A team starts as one, so each member needs what any of them needs."""
-        if task.team and task.team[0].version != task.version:
-            first = self._job_of.get(task.team[0].version)
-            if first:
-                return first.needs
-        groups = (group for member in task.team or [task] for group in member.needs.values())
-        return list(dict.fromkeys(self._job_of[t.version] for group in groups for t in group))
+        if task.team and (first := self._job_of.get(task.team[0].version)):
+            return first.needs
+        needs = {}
+        for member in task.team or (task,):
+            for group in member.needs.values():
+                for other in group:
+                    needs[other.version] = self._job_of[other.version]
+        return list(needs.values())
 
 
-def _keys(jobs: list[Job]) -> list[str]:
-    return sorted({job.execution.key for job in jobs})
+def _by_version(store: Store, inventory: dict[str, Stored]) -> dict[str, list[Stored]]:
+    """The executions that stand for each version, accepted ones included."""
+    index: dict[str, list[Stored]] = {}
+    for key, found in inventory.items():
+        if not found.is_retired:
+            index.setdefault(key.partition("/")[2].partition("-")[0], []).append(found)
+    for stage in store.stages():
+        for acceptance in store.acceptances(stage):
+            kept = inventory.get(f"{stage}/{acceptance.execution}")
+            if kept and not kept.is_retired:
+                index.setdefault(acceptance.version, []).append(kept)
+    return index
+
+
+def _keys(jobs: list[Job]) -> tuple[str, ...]:
+    return tuple(sorted([job.execution.key for job in jobs]))
+
+
+def _is_blocked(stored: Stored | None, earlier: list[Job]) -> bool:
+    """What ended before its first attempt, behind a failure, ended because of that failure."""
+    is_unstarted = (
+        stored is None or stored.state == "waiting" or not (stored.is_live or _has_run(stored))
+    )
+    return is_unstarted and any(job.state in ("failed", "blocked") for job in earlier)
 
 
 def _has_run(found: Stored) -> bool:
-    return bool(found.record and found.record["attempts"])
+    return bool(found.summary and found.summary.attempts)
 
 
 def _rank(found: Stored) -> tuple[bool, float, str]:
-    created = found.record["created"] if found.record else float("inf")
+    created = found.summary.created if found.summary else float("inf")
     return found.state != "done", created, found.execution.id

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import csv
+import io
 import math
-
-import pandas as pd
+from collections.abc import Iterable
 
 from expgrid.report.metrics import as_metric
 
@@ -12,27 +13,19 @@ from expgrid.report.metrics import as_metric
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
 
 
-def to_csv(table: pd.DataFrame) -> str:
-    """In a column of floats NaN means "no value"; in a column of objects it is a measured NaN."""
-    cells = pd.DataFrame(
-        {i: _column(table.iloc[:, i]) for i in range(table.shape[1])}, index=table.index
-    )
-    header = [as_cell(name) for name in table.columns]
-    text = cells.to_csv(index=False, header=header, lineterminator="\n")
-    return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair
-
-
-def _column(column: pd.Series) -> pd.Series:
-    if column.dtype.kind in "fiu":
-        return column
-    return pd.Series([as_cell(value) for value in column], index=column.index, dtype=object)
+def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
+    """None is an empty cell; NaN is a measured one."""
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(map(as_cell, header))
+    writer.writerows(map(as_cell, row) for row in rows)
+    return text.getvalue().encode(errors="replace").decode()  # JSON can spell half a surrogate pair
 
 
 def as_cell(value: object) -> str:
     if value is None:
         return ""
-    if isinstance(value, float) and math.isnan(value):
-        return "NaN"
+    if isinstance(value, int | float):
+        return "NaN" if isinstance(value, float) and math.isnan(value) else str(value)
     # A lone carriage return would not be quoted, and would begin a new row.
     text = str(value).replace("\r\n", "\n").replace("\r", "\n")
     is_formula = text.lstrip().startswith(_FORMULA_STARTS) or text.startswith(("\t", "\n"))

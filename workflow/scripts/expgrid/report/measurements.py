@@ -189,9 +189,9 @@ class Measurements:
         if job not in self._scripts:
             own = frozenset(
                 (job.task.stage.name, path, digest)
-                for attempt in (job.record["history"] if job.record else [])
-                if attempt["outcome"] not in _MENDED
-                for path, digest in attempt["scripts"].items()
+                for attempt in job.history
+                if attempt.outcome not in _MENDED
+                for path, digest in attempt.scripts.items()
             )
             self._scripts[job] = own.union(*map(self._scripts_run, job.needs))
         return self._scripts[job]

@@ -126,9 +126,9 @@ def _from_patterns(texts: Iterable[str], patterns: dict[str, str]) -> Measured:
 def _output_backwards(job: Job) -> Iterator[str]:
     """Overlapping stretches of standard output, the last first, back to the latest crash."""
     start = 0
-    for earlier, later in pairwise(job.record["history"] if job.record else []):
-        if earlier["outcome"] in _CRASHES:
-            start = later["log_offsets"]["stdout.log"]
+    for earlier, later in pairwise(job.history):
+        if earlier.outcome in _CRASHES:
+            start = later.log_offsets.stdout
     try:
         end = os.stat(path := job.execution.file("stdout.log")).st_size
     except FileNotFoundError:

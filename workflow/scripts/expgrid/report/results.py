@@ -1,18 +1,17 @@
-"""The grid's results as data frames: a row per run, and a summary over replicas."""
+"""The grid's results as CSV: a row per run, and a summary over replicas."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 
-import pandas as pd
-
 from expgrid.grid.runs import Run, value_text
+from expgrid.report.csv_text import to_csv
 from expgrid.report.measurements import RUN_COLUMNS, SUMMARY_COLUMNS, Measurements
 from expgrid.report.states import worst
 
 
-def runs_frame(measurements: Measurements) -> pd.DataFrame:
-    """Cells hold what the user typed or the command wrote; None is an empty one."""
+def runs_csv(measurements: Measurements) -> str:
+    """Cells hold what the user typed or the command wrote."""
     runs, axes = measurements.grid.runs, measurements.axes
     columns: dict[str, list[object]] = {
         "experiment": [run.experiment for run in runs],
@@ -33,10 +32,10 @@ def runs_frame(measurements: Measurements) -> pd.DataFrame:
         columns[metric] = [measurements.value(run, metric) for run in runs]
     columns["run"] = [run.name for run in runs]
     columns["note"] = [_note(measurements, run) for run in runs]
-    return pd.DataFrame(columns, dtype=object)
+    return to_csv(columns, zip(*columns.values(), strict=True))
 
 
-def summary_frame(measurements: Measurements) -> pd.DataFrame:
+def summary_csv(measurements: Measurements) -> str:
     groups: dict[tuple[str, ...], list[Run]] = defaultdict(list)
     for run in measurements.grid.runs:
         groups[run.experiment, run.variant, *run.axes.values()].append(run)
@@ -46,9 +45,7 @@ def summary_frame(measurements: Measurements) -> pd.DataFrame:
             sample = measurements.sample(metric, runs)
             figures = (sample.mean, sample.std, len(sample.values), sample.expected)
             rows.append((*group, metric, *figures, sample.note))
-    columns = ["experiment", "variant", *measurements.axes.values(), *SUMMARY_COLUMNS]
-    table = pd.DataFrame(rows, columns=columns, dtype=object)
-    return table.astype({"mean": float, "std": float, "n": int, "expected": int})
+    return to_csv(["experiment", "variant", *measurements.axes.values(), *SUMMARY_COLUMNS], rows)
 
 
 def _parameters(measurements: Measurements) -> list[dict[str, str]]:
@@ -68,9 +65,9 @@ def _note(measurements: Measurements, run: Run) -> str:
             notes.append(f"{reporter} failed ({job.reason})")
         elif gaps := measurements.gaps(reporter, job):
             notes.append(f"{reporter}: {gaps}")
-        if job.state == "done" and job.record:
-            if job.record["version"] != job.task.version:
+        if job.state == "done" and job.summary:
+            if job.summary.version != job.task.version:
                 notes.append(f"{reporter}: accepted after an edit")
-            if job.record["detail"]:
-                notes.append(f"{reporter}: {job.record['detail']}")
+            if job.summary.detail:
+                notes.append(f"{reporter}: {job.summary.detail}")
     return "; ".join(notes)

@@ -31,7 +31,10 @@ _WORST_FIRST: tuple[State, ...] = ("failed", "unknown", "running", "queued", "bl
 def worst(states: Iterable[State]) -> State:
     """The state of a run, or of any other group of tasks."""
     present = set(states)
-    return next((state for state in _WORST_FIRST if state in present), "done")
+    for state in _WORST_FIRST:
+        if state in present:
+            return state
+    return "done"
 
 
 def in_order(counts: Mapping[State, int]) -> list[tuple[State, int]]:

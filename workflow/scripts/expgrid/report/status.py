@@ -24,7 +24,7 @@ def status_rows(plan: Plan, tasks: Sequence[Task]) -> list[dict[str, Any]]:
                 "state": job.state,
                 "reason": job.reason,
                 "dir": job.execution.out if job.stored else None,
-                "attempts": job.record["attempts"] if job.record else 0,
+                "attempts": job.summary.attempts if job.summary else 0,
                 "version": task.version,
                 "detail": job.detail,
                 **whereabouts(job.stored),
@@ -34,10 +34,10 @@ def status_rows(plan: Plan, tasks: Sequence[Task]) -> list[dict[str, Any]]:
 
 
 def whereabouts(stored: Stored | None) -> dict[str, Any]:
-    history = stored.record["history"] if stored and stored.record else []
     place: dict[str, Any] = {"job_id": None, "host": None, "gpus": []}
-    if history and stored and stored.state != "queued":
-        place = {key: dict(history[-1])[key] for key in place}
+    if stored and stored.history and stored.state != "queued":
+        last = stored.history[-1]
+        place = {"job_id": last.job_id, "host": last.host, "gpus": list(last.gpus)}
     if stored and stored.job:
         place |= {"job_id": stored.job.id, "host": stored.job.host or place["host"]}
     return place

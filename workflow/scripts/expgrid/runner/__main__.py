@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 
 from expgrid.errors import UserError, describe
-from expgrid.runner.follower import follow, supervise
+from expgrid.runner.background import detach, supervise
+from expgrid.runner.follower import follow
 from expgrid.store.execution import Execution
 
 
 def main(folder: str, token: str | None = None) -> int:
-    execution = Execution(os.path.abspath(folder))
+    execution, parent = Execution(os.path.abspath(folder)), os.getppid()
     try:
-        if token is None:
-            return follow(execution)
-        return supervise(execution, token)
+        if token is not None:
+            return supervise(execution, token)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # the controller decides what Ctrl-C means
+        return follow(execution, detach, lambda: os.getppid() == parent)
     except (UserError, OSError) as error:
         print(describe(error), file=sys.stderr)
         return 1

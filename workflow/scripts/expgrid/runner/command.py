@@ -16,7 +16,7 @@ from expgrid.store.formats import TaskFile
 
 # With this trap the shell lets the current line save, and then runs no further line.
 STRICT_SHELL = f"""set -e
-(set -o pipefail) 2>/dev/null && set -o pipefail
+command set -o pipefail 2>/dev/null || true
 shopt -s inherit_errexit 2>/dev/null || true
 trap 'exit 143' {" ".join(STOP_SIGNALS)}
 """

@@ -11,13 +11,14 @@ import subprocess
 import sys
 import time
 
+from expgrid import runner
 from expgrid.runner.command import Command
 
 
 class Guard:
     def __init__(self, command: Command) -> None:
         # A shell that waits costs next to nothing. Its input ends when the runner does.
-        killer = [sys.executable, "-P", "-m", "expgrid.runner.guard", json.dumps(command.leader)]
+        killer = [*runner.python_line("expgrid.runner.guard"), json.dumps(command.leader)]
         self._shell = subprocess.Popen(
             ["sh", "-c", 'read _; exec "$@"', "expgrid-guard", *killer],
             stdin=subprocess.PIPE,

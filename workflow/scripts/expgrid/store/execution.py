@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import os
-from collections.abc import Callable
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 from expgrid.errors import UserError
 from expgrid.store import files, processes
@@ -20,9 +18,9 @@ RUNNER_LOG = "runner.log"
 class Execution:
     __slots__ = ("key", "path")
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, key: str = "") -> None:
         self.path = path
-        self.key = path[path.rfind("/", 0, path.rfind("/")) + 1 :]
+        self.key = key or "/".join(path.split("/")[-2:])
         """STAGE/VERSION-ID, which names it wherever the results folder is."""
 
     @property
@@ -43,9 +41,9 @@ class Execution:
     def has(self, name: str) -> bool:
         return os.access(f"{self.path}/{name}", os.F_OK)
 
-    def record(self, parse: Callable[[bytes], Any] = json.loads) -> Record | None:
+    def record(self) -> Record | None:
         """None if it is missing or torn."""
-        data = files.read_json(path := self.file("record.json"), parse)
+        data = files.read_json(path := self.file("record.json"))
         if isinstance(data, dict) and isinstance(data.get("format"), int):
             if data["format"] > FORMAT:
                 problem = f"written in format {data['format']} by a newer expgrid"

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
+
+_FIRST_READ_BYTES = 4096
 
 
 def scratch_name(path: str) -> str:
@@ -35,17 +36,22 @@ def write_json(path: str, data: object, *, durable: bool = False, mode: int = 0o
     write_text(path, json.dumps(data, indent=1) + "\n", durable=durable, mode=mode)
 
 
-def read_json(path: str, parse: Callable[[bytes], Any] = json.loads) -> Any:
+def read_bytes(path: str) -> bytes:
+    """In a third of the time that `open` takes, which tells when there are thousands."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        content = os.read(descriptor, _FIRST_READ_BYTES)
+        while more := os.read(descriptor, len(content)):
+            content += more
+        return content
+    finally:
+        os.close(descriptor)
+
+
+def read_json(path: str) -> Any:
     """None if the file is absent or torn. Other faults are raised: they prove nothing."""
     try:
-        descriptor = os.open(path, os.O_RDONLY)  # a third of the time that open() takes
-        try:
-            content = os.read(descriptor, 16384)
-            while more := os.read(descriptor, 1024**2 if len(content) >= 16384 else 1):
-                content += more
-        finally:
-            os.close(descriptor)
-        return parse(content)
+        return json.loads(read_bytes(path))
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
 

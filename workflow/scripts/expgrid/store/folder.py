@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -32,7 +31,8 @@ class Store:
         """Bookkeeping that no result depends on."""
 
     def execution(self, stage: str, execution_id: str) -> Execution:
-        return Execution(f"{self.results}/store/{stage}/{execution_id}")
+        key = f"{stage}/{execution_id}"
+        return Execution(f"{self.results}/store/{key}", key)
 
     def new_execution(self, stage: str, version: str) -> Execution:
         """A name only: the folder is made when the task is about to start."""
@@ -42,24 +42,26 @@ class Store:
         names = files.entries(f"{self.results}/store")
         return sorted(name for name in names if not name.startswith("."))
 
+    def names(self, stage: str) -> list[str]:
+        """Of a stage's executions and acceptances."""
+        names = files.entries(f"{self.results}/store/{stage}")
+        return [name for name in names if "-" in name and name[0] != "."]
+
     def executions(self) -> Iterator[Execution]:
         for stage in self.stages():
-            for name in sorted(self._names(stage)):
+            for name in sorted(self.names(stage)):
                 if "." not in name:
                     yield self.execution(stage, name)
 
-    def by_version(self, stage: str) -> dict[str, list[str]]:
-        """The ids of the executions that each version has, accepted ones included."""
-        index = defaultdict(list)
-        for name in (names := self._names(stage)):
-            if "." not in name:
-                index[name.partition("-")[0]].append(name)
-        for acceptance in self._acceptances(stage, names):
-            index[acceptance.version].append(acceptance.execution)
-        return index
-
     def acceptances(self, stage: str) -> list[Acceptance]:
-        return self._acceptances(stage, self._names(stage))
+        found, names = [], {name for name in self.names(stage) if "." in name}
+        for name in sorted(names):
+            if name.endswith(_ACCEPTED) and name + _WITHDRAWN not in names:
+                path = f"{self.results}/store/{stage}/{name}"
+                version, _, execution = name.removesuffix(_ACCEPTED).partition("-")
+                definition = (files.read_json(path) or {}).get("definition", "")
+                found.append(Acceptance(path, version, definition, execution))
+        return found
 
     def retire(self, execution: Execution, version: str) -> None:
         """One that was only accepted for this version stays good for its own."""
@@ -85,20 +87,6 @@ class Store:
         if name not in self.grids():
             os.makedirs(folder := f"{self.results}/store/.grids", exist_ok=True)
             files.write_json(f"{folder}/{os.urandom(8).hex()}.json", name)
-
-    def _acceptances(self, stage: str, names: list[str]) -> list[Acceptance]:
-        found, withdrawn = [], {name for name in names if name.endswith(_WITHDRAWN)}
-        for name in names:
-            if name.endswith(_ACCEPTED) and name + _WITHDRAWN not in withdrawn:
-                path = f"{self.results}/store/{stage}/{name}"
-                version, _, execution = name.removesuffix(_ACCEPTED).partition("-")
-                definition = (files.read_json(path) or {}).get("definition", "")
-                found.append(Acceptance(path, version, definition, execution))
-        return found
-
-    def _names(self, stage: str) -> list[str]:
-        names = files.entries(f"{self.results}/store/{stage}")
-        return [name for name in names if "-" in name and not name.startswith(".")]
 
 
 def _acceptance_path(execution: Execution, version: str) -> str:

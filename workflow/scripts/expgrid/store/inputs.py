@@ -52,6 +52,10 @@ class InputHasher:
                 raise MissingInput(f"{problem}; mend that, or list less") from None
         return self._known[typed]
 
+    def patterns(self) -> list[str]:
+        """Those that it has been asked about."""
+        return list(self._known)
+
     def save_cache(self) -> None:
         """Best effort, and only into a results folder that is there already."""
         with suppress(OSError):

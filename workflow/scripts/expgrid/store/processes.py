@@ -6,6 +6,8 @@ import os
 from functools import cache
 from typing import NamedTuple, TypedDict
 
+from expgrid.store import files
+
 
 class Identity(TypedDict):
     host: str
@@ -35,11 +37,10 @@ def hostname() -> str:
 def status(pid: int) -> Status | None:
     """None once the process has ended, even if nobody has collected it yet."""
     try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:
-            head, _, rest = file.read().rpartition(b")")
+        head, _, rest = files.read_bytes(f"/proc/{pid}/stat").rpartition(b")")
     except OSError:
         return None
-    fields = rest.split()
+    fields = rest.split(maxsplit=20)
     if not fields or fields[0] in (b"Z", b"X"):
         return None
     name = head.partition(b"(")[2].decode(errors="replace")

@@ -28,9 +28,7 @@ SCALAR_SCHEMA = {"type": ["string", "number", "boolean", "null"]}
 class Section(BaseModel):
     """A mapping with known keys. A key left empty counts as not given."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, defer_build=True, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

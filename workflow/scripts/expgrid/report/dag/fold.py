@@ -135,6 +135,6 @@ def _key(job: Job, by: Collection[str] | None) -> tuple[str, ...]:
 
 def _gpus(job: Job, asked: Resources) -> tuple[int, str | None]:
     """What it had, once it has run: a site or cpu=true may have changed the request."""
-    if job.state in ("done", "running") and job.record and job.record["history"]:
-        return len(job.record["history"][-1]["gpus"]), asked.gpu_type
+    if job.state in ("done", "running") and job.history:
+        return len(job.history[-1].gpus), asked.gpu_type
     return asked.gpus, asked.gpu_type

@@ -63,8 +63,8 @@ def failures_by_cause(jobs: Iterable[Job]) -> list[Cause]:
 
 def _log_ending(job: Job) -> tuple[str, list[str]]:
     """Of the last attempt, in the first log to which that wrote."""
-    history = job.record["history"] if job.record else []
-    offsets = history[-1]["log_offsets"] if history else {}
+    last = job.history[-1].log_offsets if job.history else None
+    offsets = {"stderr.log": last.stderr, "stdout.log": last.stdout} if last else {}
     for name in ("stderr.log", "stdout.log", RUNNER_LOG):
         with suppress(OSError):
             path = job.execution.file(name)

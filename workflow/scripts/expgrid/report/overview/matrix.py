@@ -1,4 +1,4 @@
-"""The states of the runs, by variant and axis value."""
+"""The states of the tasks by stage, and of the runs by variant and axis value."""
 
 from __future__ import annotations
 
@@ -23,6 +23,13 @@ class Matrix:
 
     def transposed(self) -> Matrix:
         return Matrix(self.columns, self.rows, {(c, r): n for (r, c), n in self.cells.items()})
+
+
+def states_by_stage(plan: Plan, tasks: Sequence[Task]) -> dict[str, Counter[State]]:
+    states: dict[str, list[State]] = defaultdict(list)
+    for task in tasks:
+        states[task.stage.name].append(plan.job(task).state)
+    return {stage: Counter(own) for stage, own in states.items()}
 
 
 def progress_matrix(plan: Plan, tasks: Sequence[Task], most_rows: int | None) -> Matrix:

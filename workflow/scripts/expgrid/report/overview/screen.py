@@ -14,7 +14,7 @@ from expgrid.plan.inventory import State, Stored
 from expgrid.plan.jobs import Job, Plan
 from expgrid.report.overview.failures import Cause, failures_by_cause
 from expgrid.report.overview.forecast import rough_duration, time_left_line
-from expgrid.report.overview.matrix import Matrix, progress_matrix
+from expgrid.report.overview.matrix import Matrix, progress_matrix, states_by_stage
 from expgrid.report.overview.usage import spans, usage_line
 from expgrid.report.states import STYLES, worst
 from expgrid.report.status import whereabouts
@@ -57,8 +57,10 @@ ROOMS = (
 class Screen:
     def __init__(self, plan: Plan, tasks: Sequence[Task]) -> None:
         self._plan, self._tasks = plan, tasks
-        chosen = {plan.job(task) for task in tasks}
-        self._jobs = [job for job in plan.jobs if job in chosen]
+        self._jobs = plan.jobs
+        if len(tasks) < len(plan.grid.tasks):
+            chosen = set(map(plan.job, tasks))
+            self._jobs = [job for job in plan.jobs if job in chosen]
         self._causes = failures_by_cause(self._jobs)
         self._heading = list(self._totals())
 
@@ -75,9 +77,7 @@ class Screen:
         if is_part := len(self._tasks) < len(grid.tasks):
             size += f", {len(self._tasks):,} shown"
         yield Text.assemble((printable(grid.source.name), "bold"), f": {size}; {self._launch()}")
-        by_stage: dict[str, Counter[State]] = {}
-        for task in self._tasks:
-            by_stage.setdefault(task.stage.name, Counter())[plan.job(task).state] += 1
+        by_stage = states_by_stage(plan, self._tasks)
         yield from aligned(
             [[Text(s), state_bar(n, _BAR_WIDTH), state_tally(n)] for s, n in by_stage.items()]
         )

@@ -27,11 +27,11 @@ class Span(NamedTuple):
 
 
 def spans(stored: Stored | None) -> Iterator[Span]:
-    if stored is None or stored.record is None:
+    if stored is None:
         return
-    for attempt in (history := stored.record["history"]):
-        end = attempt["ended"]
-        state: State = "done" if attempt["outcome"] in _NOT_FAILURES else "failed"
+    for attempt in (history := stored.history):
+        end = attempt.ended
+        state: State = "done" if attempt.outcome in _NOT_FAILURES else "failed"
         if attempt is history[-1] and stored.state == "failed":
             state = "failed"
         if end is None and stored.state == "running":
@@ -39,7 +39,7 @@ def spans(stored: Stored | None) -> Iterator[Span]:
         elif end is None:  # it counts until its last sign of life, not until today
             end = stored.execution.lease().holder().beat
             state = "running" if stored.is_live else state
-        yield Span(attempt["started"], max(end, attempt["started"]), len(attempt["gpus"]), state)
+        yield Span(attempt.started, max(end, attempt.started), len(attempt.gpus), state)
 
 
 def gpu_hours(attempts: Iterable[Span]) -> float:
@@ -47,7 +47,8 @@ def gpu_hours(attempts: Iterable[Span]) -> float:
 
 
 def usage_line(jobs: Iterable[Job], unused: Iterable[Stored]) -> str:
-    current = [span for job in jobs for span in spans(job.stored)]
+    with_gpus = {job: None for job in jobs for attempt in job.history if attempt.gpus}
+    current = [span for job in with_gpus for span in spans(job.stored)]
     old = gpu_hours(span for found in unused for span in spans(found))
     parts = {
         "in attempts that failed": gpu_hours(s for s in current if s.state == "failed"),

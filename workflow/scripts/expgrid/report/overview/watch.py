@@ -83,5 +83,4 @@ def _frames(look: Look) -> Iterator[Frame]:
 
 def _involves_scheduler(found: Stored) -> bool:
     """Also if it has just ended: looking at it may have cost a query all the same."""
-    history = found.record["history"] if found.record else []
-    return bool(found.job or found.reason == "submit" or any(a["job"] for a in history))
+    return bool(found.job or found.reason == "submit" or any(a.job for a in found.history))

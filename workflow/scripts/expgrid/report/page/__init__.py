@@ -28,6 +28,6 @@ def _fingerprint(measurements: Measurements, tables: Iterable[str]) -> str:
     plan, grid = measurements.plan, measurements.grid
     parts = [grid.source.name, grid.file.model_dump_json(warnings=False), str(has_graphviz())]
     for key, found in plan.inventory.items():
-        parts.append(f"{key} {found.state} {found.record and found.record['attempts']}")
+        parts.append(f"{key} {found.state} {len(found.history)}")
     parts += [job.execution.key if job.stored else job.state for job in plan.jobs]
     return hashlib.sha256("\n".join([*parts, *tables]).encode(errors="replace")).hexdigest()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +10,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from expgrid.errors import UserError, abridge
-from expgrid.plan.inventory import State
 from expgrid.plan.jobs import Plan
 from expgrid.report import states
 from expgrid.report.dag.fold import fitting_coordinates, fold
@@ -19,7 +17,7 @@ from expgrid.report.dag.formats import INSTALL_GRAPHVIZ, as_picture, has_graphvi
 from expgrid.report.measurements import Measurements
 from expgrid.report.overview.failures import failures_by_cause
 from expgrid.report.overview.forecast import time_left_line
-from expgrid.report.overview.matrix import progress_matrix
+from expgrid.report.overview.matrix import progress_matrix, states_by_stage
 from expgrid.report.overview.usage import spans, usage_line
 from expgrid.report.page.charts import heat_map, replica_panels
 from expgrid.report.page.timeline import timeline
@@ -57,15 +55,12 @@ def render(measurements: Measurements, fingerprint: str) -> str:
 
 def _progress(plan: Plan) -> dict[str, Any]:
     grid = plan.grid
-    stages: dict[str, Counter[State]] = defaultdict(Counter)
-    for task in grid.tasks:
-        stages[task.stage.name][plan.job(task).state] += 1
     matrix = progress_matrix(plan, grid.tasks, _MOST_MATRIX_ROWS)
     causes = failures_by_cause(plan.jobs)
     return {
         "title": printable(grid.source.name),
         "size": f"{count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}",
-        "stages": stages,
+        "stages": states_by_stage(plan, grid.tasks),
         "cost": filter(
             None, [usage_line(plan.jobs, plan.unused()), time_left_line(plan, plan.jobs)]
         ),

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-import pandas as pd
 from rich.text import Text
 
 from expgrid.report.csv_text import to_csv
@@ -92,11 +91,11 @@ def as_csv(pivot: Pivot, *, transpose: bool) -> str:
         for label, cells in zip(headings if transpose else pivot.models, by_row, strict=True):
             figures = [_figures(cell) if cell else {} for cell in cells]
             rows.append([*block.point, label, *(own.get(f) for own in figures for f in fields)])
-    corner = pivot.across if transpose else "experiment" if request.select_on else "variant"
+    corner = (pivot.across or "") if transpose else "experiment" if request.select_on else "variant"
     columns = [
         f"{h} {f}".strip() for h in (pivot.models if transpose else headings) for f in fields
     ]
-    return to_csv(pd.DataFrame(rows, columns=[*request.axes[:-1], corner, *columns], dtype=object))
+    return to_csv([*request.axes[:-1], corner, *columns], rows)
 
 
 def _figures(cell: Cell) -> dict[str, object]:

@@ -14,8 +14,7 @@ from expgrid.gpus.probe import Gpu, ProbeError, probe
 from expgrid.runner.nodes.slurm import task_geometry
 from expgrid.store.team import Member
 
-_MEMBER = (*runner.COMMAND[:-1], "expgrid.runner.team")
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+_MEMBER = runner.python_line("expgrid.runner.team")
 
 
 class Started(NamedTuple):
@@ -60,7 +59,7 @@ def start_here(members: Sequence[Member], env: dict[str, str]) -> list[Started] 
 
 def _start_one(member: Member, env: dict[str, str], gpus: list[Gpu]) -> Started:
     task = member.task
-    env = env | dict.fromkeys(_THREAD_VARIABLES, str(task["cpus"] or 1))
+    env = env | dict.fromkeys(runner.THREAD_VARIABLES, str(task["cpus"] or 1))
     env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
     env["CUDA_VISIBLE_DEVICES"] = ",".join(str(gpu.number) for gpu in gpus)
     uuids = [gpu.uuid for gpu in gpus]

@@ -1,0 +1,95 @@
+"""The quick ways through a launch must end as the ordinary ones do."""
+
+import os
+import signal
+
+from expgrid.store import processes
+from expgrid.store.lease import Lease
+from harness import wait_for
+
+NOTE_RECORDS_READ = """
+    import sys
+
+    def note(event, arguments):
+        if event == "open" and str(arguments[0]).endswith("/record.json"):
+            print("read a record", file=sys.stderr)
+
+    sys.addaudithook(note)
+"""
+OWN_RULE = """
+rule listing:
+    input: grid.stamps("train")
+    output: "listing.txt"
+    params: dirs=grid.dirs("train")
+    shell: "ls {params.dirs:q} > {output}"
+"""
+
+
+def test_a_finished_grid_is_known_without_reading_a_record(project):
+    project.grid("""
+        experiments: {a: {}, b: {}}
+        stages: {train: {command: "echo x >> starts; touch {dir}/model"}}
+    """)
+    project.snakemake()
+    project.env["PYTHONPATH"] = str(project.write("spy/sitecustomize.py", NOTE_RECORDS_READ).parent)
+    quick = project.snakemake().err.splitlines()
+    (project.root / "results/.expgrid/receipt.json").unlink()
+    slow = project.snakemake().err.splitlines()
+    assert "read a record" in slow
+    assert quick == [line for line in slow if line != "read a record"]
+    assert any("a.0 = b.0" in line for line in quick)  # advice that takes the expanded grid
+
+    with (project.root / "workflow/Snakefile").open("a") as file:
+        file.write(OWN_RULE)
+    project.snakemake("listing.txt")
+    assert (project.root / "listing.txt").read_text().count("model") == 2
+    assert (project.root / "starts").read_text() == "x\n"
+
+
+def test_a_forked_runner_gives_a_command_what_the_rules_shell_line_would(project):
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          train:
+            command: env >> env.txt; grep -E '^(Sig[BI]|Umask)' /proc/self/status >> env.txt
+            resources: {cpus: 2}
+    """)
+
+    def surroundings():
+        project.snakemake("-F", "--default-resources", "tmpdir='trace'")
+        lines = (project.root / "env.txt").read_text().splitlines()
+        (project.root / "env.txt").unlink()
+        return {line for line in lines if not line.startswith(("EXPGRID_FAMILY=", "SHLVL="))}
+
+    forked = surroundings()
+    project.edit("# The grid", 'shell.prefix("export PREFIXED=1; ")\n#', "workflow/Snakefile")
+    assert surroundings() ^ forked == {"PREFIXED=1"}
+    assert {"OMP_NUM_THREADS=2", "TMPDIR=trace"} <= forked
+
+
+def test_the_fork_server_can_be_killed_and_ends_with_its_launch(project):
+    project.site(max_jobs=1)
+    project.grid("""
+        experiments: {a: {}, b: {}}
+        stages:
+          train:
+            command: TRACE; hold
+    """)
+
+    def server_of(name):
+        project.wait_until_holding(name)
+        runner = Lease(str(project.root / "results/train" / name)).holder().process
+        server = processes.identify(processes.status(runner["pid"]).parent)
+        with open(f"/proc/{server['pid']}/cmdline") as file:
+            assert "expgrid.runner.forkserver" in file.read()
+        return server
+
+    launch = project.start()
+    os.kill(server_of("a.0")["pid"], signal.SIGKILL)
+    project.release("a.0")
+    second = server_of("b.0")
+    launch.kill()
+    wait_for(lambda: not processes.is_alive(second))
+    project.release()
+    wait_for(lambda: set(project.states().values()) == {"done"})
+    assert project.starts() == ["a.0", "b.0"]
