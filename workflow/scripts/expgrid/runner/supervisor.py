@@ -1,12 +1,10 @@
-"""Sees one execution through its attempts: holds its lease, keeps time, writes its record."""
+"""Sees one execution through its attempts: starts each one, and records its verdict."""
 
 from __future__ import annotations
 
 import math
 import os
 import time
-from collections.abc import Callable
-from contextlib import suppress
 
 from expgrid.errors import UserError, abridge
 from expgrid.runner import diagnosis, provenance
@@ -14,14 +12,13 @@ from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.detached import DetachedCommand
 from expgrid.runner.guard import Guard
 from expgrid.runner.nodes import Node, node_for
-from expgrid.runner.signals import Signals
+from expgrid.runner.tenure import Tenure
+from expgrid.runner.watch import Watch
 from expgrid.store import files, verdict
 from expgrid.store.execution import LOGS, Execution
 from expgrid.store.formats import Attempt, Outcome, Record
 from expgrid.store.lease import BEAT_SECONDS, Holder
 
-_TICK_SECONDS = 0.5
-_LEFTOVER_SECONDS = 2
 _REMIND_SECONDS = 600
 _STOPPED = {"cancelled": "cancelled by the user", "preempted": "interrupted by a signal"}
 
@@ -34,9 +31,8 @@ class Supervisor:
         self._execution, self._token = execution, token
         self._task = execution.task()
         self._node = node or node_for(execution, self._task)
-        self._lease = execution.lease()
-        self._signals = Signals()
-        self._next_beat = time.monotonic() + BEAT_SECONDS
+        self._tenure = Tenure(execution.lease(), self._task["label"], token)
+        self._watch = Watch(self._node, self._tenure)
         self._command: Command | None = None
         self._guard: Guard | None = None
         self._next_reminder = 0.0
@@ -45,7 +41,7 @@ class Supervisor:
     def run(self) -> int:
         """Returns the exit status for whoever started us."""
         if (predecessor := self._take_lease()) is None:
-            self._say("not started: it is in other hands, or what it needs is not done")
+            self._tenure.say("not started: it is in other hands, or what it needs is not done")
             return 1
         try:
             if (record := self._execution.record()) is None:
@@ -55,7 +51,7 @@ class Supervisor:
                 self._recover(predecessor)
             while record["state"] == "queued":
                 self._attempt()
-                if self._signals.is_stopping or not self._node.continues_in_place(record):
+                if self._tenure.is_stopping or not self._node.continues_in_place(record):
                     break
             return self._leave()
         except BaseException:
@@ -63,24 +59,15 @@ class Supervisor:
                 self._command.send("KILL")
             raise
         finally:
-            self._lease.release()
+            self._tenure.end()
 
     def _take_lease(self) -> Holder | None:
         submission = self._execution.submission()
-        if self._token != (submission and submission["token"]):
-            return None  # a stray job, whose submission has been replaced
         if submission and submission["is_chained"] and not self._has_its_needs():
             return None
-        holder = self._lease.holder()
-        # A scheduler that starts the same job again has given up on its first node.
-        is_restart = self._token is not None and holder.job == self._token
-        presence = holder.presence()
-        if (presence != "gone" and not is_restart) or not self._lease.take_from(
-            holder, self._token
-        ):
-            return None
-        if presence == "alive":  # at its next beat it will find out, and kill its command
-            self._wait_while(lambda: holder.presence() == "alive", 3 * BEAT_SECONDS)
+        if holder := self._tenure.begin(submission):
+            # If it lives, it will find out at its next beat, and kill its command.
+            self._tenure.wait_while(lambda: holder.presence() == "alive", 3 * BEAT_SECONDS)
         return holder
 
     def _has_its_needs(self) -> bool:
@@ -96,21 +83,22 @@ class Supervisor:
             self._execution.stamp()
         if record["state"] != "queued":
             return int(record["state"] == "failed")
-        if not self._signals.is_stopping:
+        if not self._tenure.is_stopping:
             record["handed_back"] = self._token or "executor"
             self._execution.save(record)
-        self._lease.release()
-        return self._node.hand_back(record, was_preempted=self._signals.is_stopping)
+        self._tenure.end()
+        return self._node.hand_back(record, was_preempted=self._tenure.is_stopping)
 
     def _attempt(self) -> None:
         try:
-            gpus = None if self._stop_request() else self._node.reserve(self._wait_because)
+            is_stopped = self._watch.stop_request() is not None
+            gpus = None if is_stopped else self._node.reserve(self._wait_because)
             if gpus is None:
-                self._conclude(self._stop_request() or "preempted")
+                self._conclude(self._watch.stop_request() or "preempted")
             elif changed := provenance.changed_inputs(self._execution, self._task):
                 self._conclude("changed", f"{abridge(changed)} changed while it was queued")
             else:
-                self._watch(self._start(gpus))
+                self._see_through(self._start(gpus))
         except NotStarted as refusal:
             if refusal.is_final:
                 self._conclude("submit", str(refusal))
@@ -123,9 +111,9 @@ class Supervisor:
             self._execution.save(self._record)
             if time.monotonic() >= self._next_reminder:  # a forecast changes by the minute
                 self._next_reminder = time.monotonic() + _REMIND_SECONDS
-                self._say(why)
-        self._sleep(seconds)
-        return self._stop_request() is None
+                self._tenure.say(why)
+        self._tenure.sleep(seconds)
+        return self._watch.stop_request() is None
 
     def _start(self, gpus: list[str]) -> Command | DetachedCommand:
         execution, task, record = self._execution, self._task, self._record
@@ -183,13 +171,13 @@ class Supervisor:
         """The last runner died during an attempt, whose command may have lived on or ended."""
         attempt = self._record["history"][-1]
         if detached := self._node.adopt(attempt):
-            self._watch(detached)
+            self._see_through(detached)
             return self._node.release()
         if attempt["process"] and (command := Command(attempt["process"])).has_survivors():
             if self._token is None:
                 self._command = command
-                return self._watch(command)
-            self._end_family(command, 0)  # it runs outside the job that we were given
+                return self._see_through(command)
+            self._watch.end_family(command, 0)  # it runs outside the job that we were given
         if (code := self._execution.exit_code()) is not None:
             ended = os.stat(self._execution.file("exit")).st_mtime
             return self._conclude_exit(code, ended=ended)
@@ -198,25 +186,15 @@ class Supervisor:
         detail = "its runner and command were killed" if outcome == "lost" else ""
         return self._conclude(outcome, detail, ended=predecessor.beat)
 
-    def _watch(self, command: Command | DetachedCommand) -> None:
+    def _see_through(self, command: Command | DetachedCommand) -> None:
         if isinstance(command, Command):
-            self._watch_here(command)
+            ending = self._watch.here(command, self._record, self._time_limit())
+            if self._guard:
+                self._guard.dismiss()
+            self._command = self._guard = None
         else:
-            self._watch_detached(command)
-
-    def _watch_detached(self, command: DetachedCommand) -> None:
+            ending = self._watch.detached(command, self._record, self._wait_because)
         attempt = self._record["history"][-1]
-        while not command.has_ended():
-            if self._signals.is_stopping:
-                raise UserError(f"{self._task['label']}: goes on; the next launch adopts it")
-            if attempt["outcome"] is None and (reason := self._stop_request()):
-                attempt["outcome"] = reason
-                with suppress(OSError):
-                    self._execution.save(self._record)
-            if attempt["outcome"] is not None:
-                command.stop(at_once=self._execution.has("cancel-now"))
-            self._sleep(_TICK_SECONDS)
-        ending = command.collect(self._wait_because)
         ended = None if ending.seconds is None else attempt["started"] + ending.seconds
         if ending.code is not None:
             self._conclude_exit(ending.code, ended=ended, kernel_killed=ending.kernel_killed)
@@ -224,57 +202,12 @@ class Supervisor:
             outcome = ending.outcome or attempt["outcome"] or "cancelled"
             self._conclude(outcome, ending.detail, ended)
 
-    def _watch_here(self, command: Command) -> None:
-        attempt, grace = self._record["history"][-1], self._task["grace"]
-        kills_before = diagnosis.oom_kills()
-        deadline = time.monotonic() + self._time_limit() - (time.time() - attempt["started"])
-        while attempt["outcome"] is None and command.is_running():
-            until_warning = deadline - grace - time.monotonic()
-            attempt["outcome"] = self._stop_request() or ("timeout" if until_warning <= 0 else None)
-            if attempt["outcome"] is None:
-                self._sleep(until_warning)
-            else:
-                with suppress(OSError):  # the command must be warned on a full disk too
-                    self._execution.save(self._record)
-                command.send(self._task["signal"])
-        if attempt["outcome"] is None and self._execution.exit_code() is None:
-            # Signalled from outside. If that was the scheduler, our own signal is on its way.
-            self._wait_while(lambda: self._stop_request() is None, 1)
-            attempt["outcome"] = self._stop_request()
-        if attempt["outcome"] is not None:
-            self._end_family(command, min(deadline - time.monotonic(), grace))
-        elif command.has_survivors():
-            self._end_family(command, _LEFTOVER_SECONDS)
-        if self._guard:
-            self._guard.dismiss()
-        self._command = self._guard = None
-
-        code = self._execution.exit_code()
-        if code is None and attempt["outcome"] is not None:
-            self._conclude(attempt["outcome"])
-        elif code is None and not command.status():
-            self._conclude("lost", "it ended, but its exit status was not written down")
-        else:
-            code = (command.status() or 1) if code is None else code
-            self._conclude_exit(code, kernel_killed=diagnosis.oom_kills() > kills_before)
-
     def _time_limit(self) -> float:
         limit = self._task["time"] or math.inf
         if self._task["on_timeout"] == "done":  # an interrupted slice gets only what was left
             shortest = min(limit, 2 * self._task["grace"])
             limit = max(limit - self._record["slice_seconds"], shortest)
         return min(limit, self._node.seconds_left())
-
-    def _end_family(self, command: Command, patience: float) -> None:
-        """Wait for every process, not only the shell, which may die while its child saves."""
-        self._wait_while(
-            lambda: command.has_survivors() and not self._execution.has("cancel-now"), patience
-        )
-        if command.has_survivors():
-            self._execution.note("killing the processes that are still running")
-        while command.has_survivors():
-            command.send("KILL")
-            self._sleep(0.05)
 
     def _conclude_exit(
         self, code: int, *, ended: float | None = None, kernel_killed: bool = False
@@ -289,7 +222,7 @@ class Supervisor:
         return self._conclude(*found, ended=ended)
 
     def _conclude(self, outcome: Outcome, detail: str = "", ended: float | None = None) -> None:
-        self._beat()
+        self._tenure.beat()
         detail = detail or _STOPPED.get(outcome, "")
         try:
             verdict.conclude(self._execution, self._record, self._task, outcome, detail, ended)
@@ -297,28 +230,4 @@ class Supervisor:
             # Also on a full disk: the outputs may be cut short, so this exit must never count.
             files.remove(self._execution.file("exit"))
         if self._record["state"] == "queued" and self._record["detail"]:
-            self._say(self._record["detail"])
-
-    def _stop_request(self) -> Outcome | None:
-        if self._execution.has("cancel"):
-            return "cancelled"
-        return "preempted" if self._signals.is_stopping else self._node.stop_request()
-
-    def _wait_while(self, condition: Callable[[], bool], seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while condition() and (left := deadline - time.monotonic()) > 0:
-            self._sleep(min(left, 0.1))
-
-    def _sleep(self, seconds: float) -> None:
-        self._signals.sleep(min(seconds, _TICK_SECONDS))
-        if time.monotonic() >= self._next_beat:
-            self._beat()
-
-    def _beat(self) -> None:
-        self._next_beat = time.monotonic() + BEAT_SECONDS
-        if not self._lease.beat():
-            raise UserError(f"{self._task['label']}: taken over by another runner; stopping")
-
-    def _say(self, message: str) -> None:
-        with suppress(OSError):  # nobody may be listening any more
-            os.write(2, os.fsencode(f"{self._task['label']}: {message}\n"))
+            self._tenure.say(self._record["detail"])

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import os
 import time
-from contextlib import suppress
 
 from expgrid.errors import UserError
 from expgrid.runner.command import Command
 from expgrid.runner.nodes import node_for
 from expgrid.runner.nodes.slurm import has_outgrown_its_job
-from expgrid.runner.signals import Signals
 from expgrid.runner.team.round import Round
 from expgrid.runner.team.starters import Started, start_here, start_in_slurm
+from expgrid.runner.tenure import Tenure
 from expgrid.store import verdict
 from expgrid.store.execution import Execution
 from expgrid.store.lease import Lease
@@ -27,23 +26,16 @@ class Captain:
         team = Team.of(execution)
         assert team
         self._execution, self._team, self._token = execution, team, token
-        self._lease = Lease(team.folder)
-        self._signals = Signals()
+        self._tenure = Tenure(Lease(team.folder), execution.task()["label"], token, _TICK_SECONDS)
 
     def run(self) -> int:
-        submission, holder = self._execution.submission(), self._lease.holder()
-        is_restart = self._token is not None and holder.job == self._token
-        if self._token != (submission and submission["token"]):
-            return 1
-        if (holder.presence() != "gone" and not is_restart) or not self._lease.take_from(
-            holder, self._token
-        ):
+        if self._tenure.begin(self._execution.submission()) is None:
             return 1
         try:
             # The members of an earlier captain stop by themselves, now that it is replaced.
             while any(e.lease().holder().is_beating() for e in self._team.executions):
-                self._sleep(_TICK_SECONDS)
-            while self._team.may_continue() and not self._signals.is_stopping:
+                self._tenure.sleep(_TICK_SECONDS)
+            while self._team.may_continue() and not self._tenure.is_stopping:
                 self._play_round(self._team.unfinished())
                 if self._token is not None and self._team.may_continue():
                     return self._hand_back()
@@ -51,7 +43,7 @@ class Captain:
                 self._team.wind_up()
             return int(bool(self._team.unfinished()))
         finally:
-            self._lease.release()
+            self._tenure.end()
 
     def _play_round(self, members: list[Member]) -> None:
         for member in members:
@@ -62,18 +54,18 @@ class Captain:
             running = [each for each in started if each.process.poll() is None]
             this_round.cue(
                 {m.execution.key for each in running for m in each.members},
-                is_stopping=self._signals.is_stopping,
+                is_stopping=self._tenure.is_stopping,
             )
             if not running:
                 break
-            self._sleep(_TICK_SECONDS)
+            self._tenure.sleep(_TICK_SECONDS)
         for member in members:  # a worker whose supervisor was killed must not outlive its trainer
             record = member.execution.record()
             if member.trainers and record and record["state"] == "running":
                 if leader := record["history"][-1]["process"]:
                     Command(leader).send("KILL")
                 verdict.conclude(member.execution, record, member.task, "lost", "it was killed")
-        if started and not this_round.has_had_effect() and not self._signals.is_stopping:
+        if started and not this_round.has_had_effect() and not self._tenure.is_stopping:
             raise UserError(f"{members[0].task['label']}: its team could not be started")
 
     def _start(self, members: list[Member]) -> list[Started]:
@@ -88,10 +80,9 @@ class Captain:
         said = ""
         while isinstance(started := start_here(members, env), str):
             if started != said:
-                with suppress(OSError):
-                    os.write(2, os.fsencode(f"waiting for {(said := started)}\n"))
-            self._sleep(_GPU_PAUSE_SECONDS)
-            if self._signals.is_stopping or not self._team.may_continue():
+                self._tenure.say(f"waiting for {(said := started)}")
+            self._tenure.wait_while(lambda: not self._tenure.is_stopping, _GPU_PAUSE_SECONDS)
+            if self._tenure.is_stopping or not self._team.may_continue():
                 return []
         return started
 
@@ -99,11 +90,6 @@ class Captain:
         """A trainer that needs more memory speaks for the team, since it needs a new job."""
         records = [(m, r) for m in self._team.unfinished() if (r := m.execution.record())]
         member, record = max(records, key=lambda pair: has_outgrown_its_job(pair[1]))
-        self._lease.release()
+        self._tenure.end()
         node = node_for(member.execution, member.task)
-        return node.hand_back(record, was_preempted=self._signals.is_stopping)
-
-    def _sleep(self, seconds: float) -> None:
-        self._signals.sleep(seconds)
-        if not self._lease.beat():
-            raise UserError(f"{self._execution.key}: taken over by another runner; stopping")
+        return node.hand_back(record, was_preempted=self._tenure.is_stopping)
