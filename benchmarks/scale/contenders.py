@@ -4,19 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import io
-import os
+import json
 import shutil
+import subprocess
 import sys
-import time
+from collections.abc import Callable
 from pathlib import Path
-from unittest import mock
 
 from expgrid import cli
-from expgrid.backends import backend_named
 from expgrid.grid.load import Source
-from expgrid.launch.controller import Invocation, Launch
 from expgrid.project import Options, Project
-from expgrid.store import verdict
 
 STAGES = ("prepare", "train", "eval")
 LANGUAGES, REPLICAS = 10, 5
@@ -75,10 +72,13 @@ main()
 
 class Contender:
     name = ""
+    warm_up, counted = 10, 200
+    """How many tasks come before those whose CPU time is counted, and how many those are."""
 
     def __init__(self, folder: Path, runs: int) -> None:
         self.folder, self.runs = folder / f"{self.name}-{runs}".replace(" ", "-"), runs
         self.folder.mkdir()
+        self.tasks = len(STAGES) * runs
         self.rates = list(range(runs // (LANGUAGES * REPLICAS)))
         self.languages = [f"l{n}" for n in range(LANGUAGES)]
         self.command = self.set_up()
@@ -89,6 +89,9 @@ class Contender:
 
     def starts(self) -> int:
         return (self.folder / "starts").stat().st_size
+
+    def has_started(self, tasks: int) -> Callable[[], bool]:
+        return lambda: self.starts() >= tasks
 
     def forget_starts(self) -> None:
         (self.folder / "starts").write_text("")
@@ -106,31 +109,19 @@ class Expgrid(Contender):
         (self.folder / "config/config.yaml").write_text(self._filled(_EXPGRID))
         return ["snakemake", "--cores", CORES]
 
-    @mock.patch("os.fsync", os.fstat)  # it would take minutes, and is not what is measured
-    def fabricate(self) -> None:
-        """A finished grid, from the code that writes real ones, but with no command run."""
-        shutil.rmtree(self.folder / "results", ignore_errors=True)
+    def fabricate_records(self) -> None:
+        """Copies of one real record, which is all that `status` reads of a finished task."""
+        one_run = [*self.command, "--config", "select=model_lr-0.l0.0"]
+        subprocess.run(one_run, cwd=self.folder, check=True, capture_output=True)
+        real = json.loads((self.folder / "results/eval/model_lr-0.l0.0/record.json").read_text())
         project = Project(Source(self.folder, self.folder / "config/config.yaml"), Options())
-        launch = Launch(project, Invocation())
-        for job in launch.plan.jobs:
-            execution = job.execution
-            launch.preparer.prepare(job, backend_named("local"))
-            Path(execution.out).mkdir()
-            task, record = execution.task(), execution.record()
-            assert record
-            Path(execution.out, (task["outputs"] or ["metrics.json"])[0]).write_text('{"score": 1}')
-            for log in ("stdout.log", "stderr.log", "runner.log", ".lease.1"):
-                Path(execution.file(log)).touch()
-            record["state"], record["attempts"] = "running", 1
-            record["history"].append(
-                {
-                    **dict.fromkeys(("mem", "job", "job_id", "ended", "outcome", "process")),
-                    **{"host": "bench", "gpus": [], "started": time.time(), "exit_code": 0},
-                    **{"git": "0" * 40, "scripts": {}},
-                    "log_offsets": {"stdout.log": 0, "stderr.log": 0},
-                }
-            )
-            verdict.conclude(execution, record, task, "done")
+        for job in project.plan().jobs:
+            if not job.stored:
+                task, folder = job.task, Path(job.execution.path)
+                own = {"stage": task.stage.name, "name": task.name, "version": task.version}
+                own |= {"definition": task.definition, "read": job.read()}
+                folder.mkdir()
+                (folder / "record.json").write_text(json.dumps(real | own, indent=1))
 
     def lose_one_percent(self) -> None:
         for link in sorted((self.folder / "results/prepare").iterdir())[::100]:
@@ -166,18 +157,21 @@ class Textbook(Contender):
 class HydraJoblib(Contender):
     name = "Hydra joblib"
     launcher = ("hydra/launcher=joblib", f"hydra.launcher.n_jobs={CORES}")
+    # Without batches, Hydra composes every job's config before it starts the first.
+    warm_up, counted = 20, 60
 
     def set_up(self) -> list[str]:
         (self.folder / "app.py").write_text(_HYDRA)
         sweep = {"stage": STAGES, "lr": self.rates, "lang": self.languages, "seed": range(REPLICAS)}
         overrides = [f"+{key}={','.join(map(str, values))}" for key, values in sweep.items()]
-        return [sys.executable, "app.py", "--multirun", *self.launcher, *overrides]
+        batches = f"hydra.sweeper.max_batch_size={self.warm_up}"
+        return [sys.executable, "app.py", "--multirun", *self.launcher, batches, *overrides]
 
 
 class HydraSubmitit(HydraJoblib):
     name = "Hydra submitit"
-    # Its local launcher starts a whole batch at once.
-    launcher = ("hydra/launcher=submitit_local", f"hydra.sweeper.max_batch_size={CORES}")
+    launcher = ("hydra/launcher=submitit_local",)
+    warm_up, counted = int(CORES), 10  # it starts a whole batch at once
 
 
 class Parallel(Contender):
@@ -186,13 +180,5 @@ class Parallel(Contender):
     def set_up(self) -> list[str]:
         lists = (STAGES, self.rates, self.languages, range(REPLICAS))
         words = [word for values in lists for word in (":::", *map(str, values))]
-        return [
-            "parallel",
-            "--will-cite",
-            "-j",
-            CORES,
-            "--joblog",
-            "log",
-            "echo >> starts; :",
-            *words,
-        ]
+        options = ["--will-cite", "--jobs", CORES, "--joblog", "log"]
+        return ["parallel", *options, "echo >> starts; :", *words]

@@ -22,6 +22,7 @@ class Cost(NamedTuple):
     cpu: float
     peak_mb: float
     """Of the command's own process."""
+    read_mb: float
 
 
 class Run:
@@ -29,8 +30,15 @@ class Run:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)  # orphans stay our children
         self._log = folder / "benchmark.log"
         self._cpu_before, self._began, self._peak_mb = _cpu_of_descendants(), time.monotonic(), 0.0
+        self._read_before = _bytes_read()
         with self._log.open("w") as log:
             self._process = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
+
+    def __enter__(self) -> Run:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._kill_all()
 
     def until(self, condition: Callable[[], bool]) -> Cost:
         while not condition():
@@ -51,9 +59,11 @@ class Run:
         self._process.returncode, self._peak_mb = status, usage.ru_maxrss / 1024
         if status:
             raise SystemExit(f"{self._process.args} failed:\n{self._log.read_text()[-2000:]}")
-        return self._cost()
+        cost = self._cost()
+        self._kill_all()  # the bytes that an orphan has read count once it is collected
+        return cost._replace(read_mb=self._cost().read_mb)
 
-    def kill(self) -> None:
+    def _kill_all(self) -> None:
         while descendants := psutil.Process().children(recursive=True):
             for process in descendants:
                 with suppress(psutil.Error):
@@ -62,7 +72,13 @@ class Run:
 
     def _cost(self) -> Cost:
         wall = time.monotonic() - self._began
-        return Cost(wall, _cpu_of_descendants() - self._cpu_before, self._peak_mb)
+        cpu, read = _cpu_of_descendants() - self._cpu_before, _bytes_read() - self._read_before
+        return Cost(wall, cpu, self._peak_mb, read / 1e6)
+
+
+def _bytes_read() -> int:
+    """By this process and those that it has collected."""
+    return int(psutil.Process().io_counters().read_chars)
 
 
 def _cpu_of_descendants() -> float:
