@@ -3,6 +3,7 @@
 import pytest
 
 from expgrid.backends.base import Unreachable
+from expgrid.backends.slurm import SlurmBackend
 from expgrid.backends.slurm.queue import read_accounts, read_queue
 from expgrid.runner.command import NotStarted
 from expgrid.runner.nodes.slurm import SlurmNode
@@ -56,3 +57,14 @@ def test_a_job_that_comes_back_without_its_gpus_does_not_start(tmp_path, monkeyp
     monkeypatch.setattr(Execution, "record", lambda _: record)
     with pytest.raises(NotStarted):
         SlurmNode(Execution(str(tmp_path)), {"gpus": 1}).reserve(None)
+
+
+def test_a_job_that_slurm_holds_after_a_failed_launch_is_released(stand_in, tmp_path):
+    rows = [
+        "7<|>PENDING<|><|>launch failed requeued held<|>a<|>",
+        "8<|>PENDING<|><|>JobHeldUser<|>b<|>",
+    ]
+    stand_in("squeue", "".join(f"echo '{row}'\n" for row in rows))
+    stand_in("scontrol", f'echo "$@" >> {tmp_path}/calls')
+    SlurmBackend().attend([(Execution(str(tmp_path)), job.status()) for job in read_queue([0])])
+    assert (tmp_path / "calls").read_text() == "release 7\n"

@@ -58,6 +58,28 @@ def test_containers_outlive_every_local_process_and_are_adopted_or_cancelled(pro
     wait_for(lambda: not containers(project))
 
 
+def test_one_launch_runs_again_what_failed_while_nobody_watched_but_not_what_fails_later(project):
+    project.grid("""
+        experiments: {earlier: {}, later: {}}
+        stages:
+          train:
+            command: TRACE; hold; [ $attempt = 2 ]
+          eval: {command: TRACE_eval}
+    """)
+    launch = project.start()
+    project.wait_until_holding("earlier.0", "later.0")
+    launch.kill()
+    kill_runners(project, "train/earlier.0", "train/later.0")
+    project.release("earlier.0")
+    wait_for(lambda: list((project.root / "results/train/earlier.0").glob(".*.ending")))
+
+    launch = project.start()
+    wait_for(lambda: project.record("eval/earlier.0").get("state") == "done")
+    project.release()
+    assert "train/earlier.0 failed" not in launch.finish(code=1)
+    assert project.starts() == ["earlier.0", "earlier.0", "eval:earlier.0", "later.0"]
+
+
 def test_the_time_limit_holds_while_the_submitting_machine_is_away(project):
     project.grid("""
         experiments: {a: {}}

@@ -32,6 +32,8 @@ class JobStatus(NamedTuple):
     """Why it waits, or how it ended, in the scheduler's words."""
     outcome: Outcome | None = None
     """For an ended job, what the scheduler did to it, if it says."""
+    unwatched_at: float | None = None
+    """The time of the query, for an attempt that may have ended with no runner to see it."""
 
 
 class Order(NamedTuple):

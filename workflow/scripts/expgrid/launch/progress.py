@@ -53,7 +53,7 @@ class Progress:
             if job not in self._followed or (record := job.execution.record()) is None:
                 return
             self._followed[job] = record
-            if (state := record["state"]) == self._states[job]:
+            if (state := record["state"]) == self._states[job] or job.had_failed_unseen(record):
                 return
             self._set(job, state)
             if state in ("done", "failed"):

@@ -12,7 +12,7 @@ from expgrid.plan.inventory import State, Stored
 from expgrid.plan.summary import AttemptSummary, Summary
 from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
-from expgrid.store.formats import Reason
+from expgrid.store.formats import Reason, Record
 
 
 @dataclass(slots=True, eq=False)
@@ -63,6 +63,14 @@ class Job:
     @property
     def is_live(self) -> bool:
         return self.stored is not None and self.stored.is_live
+
+    def had_failed_unseen(self, record: Record) -> bool:
+        """Whether it only seemed live, and had failed already when the plan was made."""
+        status = self.stored.job if self.stored else None
+        if not (status and status.unwatched_at and record["state"] == "failed"):
+            return False
+        ended = record["history"][-1]["ended"] if record["history"] else None
+        return record["reason"] != "cancelled" and ended is not None and ended < status.unwatched_at
 
     def read(self) -> tuple[str, ...]:
         return _keys([*self.needs, *self.trainers])

@@ -150,7 +150,8 @@ class PoolBackend(Scheduler):
         is_new = time.time() - submission["time"] < _START_UP_SECONDS and not record["detail"]
         is_attended = self._has_runner(execution) or (is_new and not host)
         detail = "" if is_attended else "its runner has gone; the next launch takes it over"
-        return JobStatus("running" if host else "queued", job_id, host, detail)
+        status = JobStatus("running" if host else "queued", job_id, host, detail)
+        return status._replace(unwatched_at=time.time()) if host and not is_attended else status
 
     def _changes(self, surveys: Mapping[Host, Survey]) -> list[str]:
         """One warning each time that a host falls out."""

@@ -11,13 +11,18 @@ import os
 import re
 import shutil
 import threading
+import time
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from expgrid.errors import UserError
 from expgrid.store import files
 
 if TYPE_CHECKING:
     from expgrid.launch.controller import Launch
     from expgrid.plan.jobs import Job
+
+_RUNNER_LEAVES_SECONDS = 10
 
 
 def backend_in(submit_command: str) -> str | None:
@@ -42,9 +47,12 @@ class Bridge:
             self._has_markers = True
         files.touch(marker := f"{self._markers}/{job.execution.id}")
 
-        def on_end(_: bool) -> None:
+        def on_end(is_done: bool) -> None:
+            with suppress(OSError, UserError):
+                if not is_done and self._renew_if_it_had_failed(job):
+                    return self._launch.dispatcher.watch(job.execution, on_end)
             files.remove(marker)
-            self._news.set()
+            return self._news.set()
 
         self._launch.dispatcher.watch(job.execution, on_end)
 
@@ -53,3 +61,14 @@ class Bridge:
         if has_news := self._news.is_set():
             self._news.clear()
         return has_news
+
+    def _renew_if_it_had_failed(self, job: Job) -> bool:
+        execution = job.execution
+        if not (job.stored and (record := execution.record()) and job.had_failed_unseen(record)):
+            return False
+        deadline = time.monotonic() + _RUNNER_LEAVES_SECONDS
+        while execution.runner_presence() != "gone" and time.monotonic() < deadline:
+            time.sleep(0.05)
+        job.stored = job.stored.reread()
+        self._launch.preparer.prepare(job, self._launch.backend_of(job))
+        return True
