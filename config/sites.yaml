@@ -14,17 +14,17 @@ default:
 
 # Sample Slurm clusters. Add your account, and check the figures against your cluster's manual.
 cedar:
-  hostnames: ["cedar*", "cdr*"]
+  hostnames: ["cedar[0-9.]*", "cdr[0-9]*"]
   per_gpu: {cpus: 6, mem: 31500M} # a quarter of a node with 4 GPUs
   slurm: {gpu_type: p100}
 
 graham:
-  hostnames: ["gra*"]
+  hostnames: ["gra-login*", "gra[0-9]*"]
   per_gpu: {cpus: 16, mem: 63500M} # 2 GPUs a node
   slurm: {gpu_type: p100}
 
 beluga:
-  hostnames: ["beluga*", "blg*"]
+  hostnames: ["beluga[0-9.]*", "blg[0-9]*"]
   per_gpu: {cpus: 10, mem: 47500M} # 4 GPUs a node
   slurm: {gpu_type: v100}
 

@@ -10,8 +10,10 @@ from expgrid.backends.pool.site import resolve
 from expgrid.errors import UserError
 from expgrid.gpus.choice import Policy, Request
 from expgrid.pool import line, ssh
-from expgrid.pool.mirror import covering_mount, source_files
+from expgrid.pool.paths import covering_mount, source_files
 from expgrid.pool.placement import Need, Placer
+from expgrid.pool.protocol import framed, parse_answer
+from expgrid.pool.runtime import share_agent
 from expgrid.pool.survey import Label, container_row, read_survey, survey_script
 from expgrid.runner.nodes.pool.attempt import ending_from
 from expgrid.sites.load import choose_site
@@ -98,13 +100,13 @@ def test_only_the_commands_own_word_is_an_exit_status(state, ending, clock, has_
 
 
 def test_a_script_that_arrives_in_part_does_nothing(tmp_path):
-    whole = ssh.framed("touch ran\nsay word 'a  b'")
+    whole = framed("touch ran\nsay word 'a  b'")
 
     def run(text):
         done = subprocess.run(
             ["sh", "-s"], input=text, cwd=tmp_path, capture_output=True, text=True
         )
-        return ssh.parse_answer(done.stdout)
+        return parse_answer(done.stdout)
 
     assert run(whole[: whole.index("say word")]) is None
     assert not (tmp_path / "ran").exists()
@@ -129,7 +131,7 @@ def test_a_runner_uses_the_ssh_agent_of_the_latest_launch(tmp_path, monkeypatch)
     for login in ("monday", "tuesday"):
         (tmp_path / login).write_text(login)
         monkeypatch.setenv("SSH_AUTH_SOCK", str(tmp_path / login))
-        links.append(ssh.share_agent()["SSH_AUTH_SOCK"])
+        links.append(share_agent()["SSH_AUTH_SOCK"])
     assert (tmp_path / links[0]).read_text() == "tuesday"
 
 
@@ -194,7 +196,7 @@ def test_only_a_host_that_certainly_lacks_the_gpus_is_not_worth_waiting_for():
 
 def test_a_container_of_another_docker_daemon_holds_its_gpu_by_its_claim_file(tmp_path):
     def rows():
-        script = ssh.framed(f"timeout() {{ :; }}\nclaims={tmp_path}\n{survey_script()}")
+        script = framed(f"timeout() {{ :; }}\nclaims={tmp_path}\n{survey_script()}")
         said = subprocess.run(["sh", "-s"], input=script, capture_output=True, text=True).stdout
         return [row for row in said.splitlines(keepends=True) if "claim" in row]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from expgrid.backends.base import Unreachable
+from expgrid.backends.base import Order, Refused, TryLater, Unreachable
 from expgrid.backends.slurm import SlurmBackend
 from expgrid.backends.slurm.queue import read_accounts, read_queue
 from expgrid.runner.command import NotStarted
@@ -68,3 +68,19 @@ def test_a_job_that_slurm_holds_after_a_failed_launch_is_released(stand_in, tmp_
     stand_in("scontrol", f'echo "$@" >> {tmp_path}/calls')
     SlurmBackend().attend([(Execution(str(tmp_path)), job.status()) for job in read_queue([0])])
     assert (tmp_path / "calls").read_text() == "release 7\n"
+
+
+@pytest.mark.parametrize(
+    ("words", "error"),
+    [
+        ("sbatch: fatal: Could not establish a configuration source", TryLater),
+        ("sbatch: error: something new", Refused),
+    ],
+)
+def test_a_refusal_blames_no_setting_that_the_user_has_not_made(
+    stand_in, monkeypatch, words, error
+):
+    stand_in("sbatch", f"echo '{words}' >&2; exit 1")
+    monkeypatch.setattr("expgrid.backends.slurm.sbatch_line", lambda *_: ["sbatch"])
+    with pytest.raises(error, match=f"^{words}$"):
+        SlurmBackend().submit(Order(None, {"origins": {}}, "token", None))

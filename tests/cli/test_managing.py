@@ -151,4 +151,11 @@ def test_check_warns_of_what_would_go_unnoticed(project):
     assert "editing src/tool/__main__.py will not" in out
     assert "editing train.py will not rerun this stage" in out
     assert 'this grid has no such stage; did you mean "train"?' in out
-    assert "already has config/config.yaml" in project.expgrid("init", code=1).err
+    assert "already has workflow/Snakefile" in project.expgrid("init", code=1).err
+
+
+def test_init_keeps_a_config_file_that_is_not_a_grid(project):
+    hydras = project.write("hydra/config/config.yaml", "defaults: [model]")
+    assert "snakemake --configfile FILE" in project.expgrid("init", "hydra").out
+    assert hydras.read_text() == "defaults: [model]"
+    assert (project.root / "hydra/workflow/Snakefile").exists()

@@ -158,6 +158,7 @@ def test_units():
         ("gra-login1", "graham", 32, 127000),
         ("BLG4", "beluga", 20, 95000),
         ("stirk2", "moo", 6, 47750),
+        ("gravity", "default", None, None),
         ("laptop", "default", None, None),
     ],
 )

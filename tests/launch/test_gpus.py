@@ -1,5 +1,6 @@
 """Promise 6 on this machine. Only nvidia-smi is a stand-in."""
 
+import json
 from collections import Counter
 
 from harness import wait_for
@@ -122,3 +123,22 @@ def test_a_team_takes_its_cards_together_and_one_too_large_is_refused(project):
         == {devices["b.0"], devices["eval:b.0.0"]}
         == {"0", "1"}
     )
+
+
+def test_a_teams_claims_tell_its_processes_and_its_time_limit(project):
+    gpus = StandInGpus(project, 1)
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          train:
+            command: TRACE; echo $$ > trace/pid; hold
+            resources: {gpus: 1, time: 2h}
+          agents: {during: train, command: "true"}
+    """)
+    project.start()
+    project.wait_until_holding("a.0")
+    pid = (project.root / "trace/pid").read_text().strip()
+    (gpus.folder / "processes").write_text(f"GPU-0abc, {pid}, 900, python\n")
+    (row,) = json.loads(project.run("expgrid", "gpus", "--json").out)
+    assert row["processes"][0]["task"] == "train/a.0"
+    assert 7000 < row["seconds_left"] <= 7200

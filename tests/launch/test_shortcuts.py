@@ -93,3 +93,16 @@ def test_the_fork_server_can_be_killed_and_ends_with_its_launch(project):
     project.release()
     wait_for(lambda: set(project.states().values()) == {"done"})
     assert project.starts() == ["a.0", "b.0"]
+
+
+def test_more_tasks_run_at_once_than_the_soft_limit_on_open_files_would_allow(project):
+    project.grid("""
+        replicas: 16
+        experiments: {a: {}}
+        stages:
+          train:
+            command: TRACE; until [ $(wc -l < trace/starts) = 16 ]; do sleep 0.2; done
+            resources: {time: 60s}
+    """)
+    project.run("sh", "-c", "ulimit -Sn 48; snakemake --cores 16")
+    assert len(project.starts()) == 16

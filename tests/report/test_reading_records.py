@@ -1,8 +1,11 @@
-"""Records that expgrid did not write as they now are."""
+"""Records that are not as a plain launch leaves them."""
 
 import json
 
 import pytest
+
+from expgrid.backends.base import JobStatus
+from expgrid.backends.settle import settle
 
 
 @pytest.fixture
@@ -31,3 +34,30 @@ def test_a_record_opens_whatever_its_text(staged):
     record = staged.record("eval/a.0") | {"detail": "caf\udce9", "later_field": 1}
     path(staged).write_text(json.dumps(record))
     assert staged.status()["eval/a.0"]["detail"] == "caf\udce9"
+
+
+def test_one_result_that_is_accepted_for_two_tasks_keeps_what_read_it(stage):
+    staged = stage("""
+        axes: {lang: [de, es]}
+        experiments: {a: {}}
+        stages:
+          prepare: {per: [lang], command: same}
+          train: {per: [experiment], command: "train {prepare}"}
+          eval: {command: "evaluate {lang} {train}"}
+    """)
+    for name in ("prepare", "train", "eval"):
+        staged.finish(f"{name}/*")
+    staged.edit("command: same", 'command: "same {lang}"')
+    assert "Kept 5 results" in staged.expgrid("accept", "prepare").out
+    assert set(staged.states().values()) == {"done"}
+
+
+def test_an_input_edited_during_a_command_that_outlived_its_runner_is_noted(stage):
+    staged = stage("{experiments: {a: {}}, stages: {eval: {command: evaluate, inputs: [data]}}}")
+    staged.write("data", "first")
+    staged.keep_running("*")
+    (job,) = staged.open().plan().jobs
+    staged.write("data", "other")
+    staged.write("results/eval/a.0/exit", "0")
+    record = settle(job.execution, JobStatus("ended"))
+    assert (record["state"], record["detail"]) == ("done", "data changed while it ran")

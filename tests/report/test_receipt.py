@@ -7,6 +7,7 @@ import pytest
 
 from expgrid.report import views
 from expgrid.report.receipt import valid_receipt
+from expgrid.store import inputs
 from expgrid.store.execution import Execution
 
 GRID = r"""
@@ -89,6 +90,16 @@ def test_looking_and_pruning_do_not(finished):
     shutil.rmtree(folder(finished, "train/a.0") / "out")
     (finished.root / "data/first").touch()
     assert receipt(finished).finished.runs == 2
+
+
+def test_an_input_that_was_only_touched_is_read_once_more(finished, monkeypatch):
+    read, digest = [], inputs.file_digest
+    monkeypatch.setattr(inputs, "file_digest", lambda path: read.append(path) or digest(path))
+    monkeypatch.setattr(inputs, "_SETTLED_NANOSECONDS", -(10**9))
+    (finished.root / "data/first").touch()
+    assert receipt(finished)
+    assert receipt(finished)
+    assert len(read) == 1
 
 
 def test_a_change_while_the_tables_are_written_voids_it(finished, monkeypatch):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
 
-from expgrid.allocation import bulk_allocation
 from expgrid.errors import UserError, suggest
+from expgrid.gc_pause import gc_paused
 from expgrid.grid.load import Grid, Source
 from expgrid.grid.model import GridFile, Resources
 from expgrid.grid.runs import Run
@@ -98,15 +98,11 @@ class Project:
         """Raise every error that the grid and the options can still hold."""
         _ = self.selected_runs, self.grid.tasks
 
-    @bulk_allocation()
+    @gc_paused()
     def plan(
-        self,
-        is_forced: Callable[[Task], bool] | None = None,
-        *,
-        ask_schedulers: bool = True,
-        earlier: Mapping[str, Stored] | None = None,
+        self, *, ask_schedulers: bool = True, earlier: Mapping[str, Stored] | None = None
     ) -> Plan:
         self.validate()
         self.grid.hasher.save_cache()
         inventory = take_inventory(self.store, ask_schedulers=ask_schedulers, earlier=earlier)
-        return Plan(self.grid, inventory, is_forced)
+        return Plan(self.grid, inventory)

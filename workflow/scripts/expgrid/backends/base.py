@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Outcome, Submission, TaskFile
+from expgrid.store.formats import FOREIGN_EXECUTOR, Outcome, Submission, TaskFile
 from expgrid.store.team import Member
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class Unreachable(Exception):
 class Backend:
     """As is, it serves any Snakemake executor plugin, which then does the submitting."""
 
-    name = "other"
+    name = FOREIGN_EXECUTOR
     default_python = sys.executable
     runs_teams = False
 

@@ -58,6 +58,4 @@ def _await_runner(execution: Execution) -> None:
     deadline = time.monotonic() + (0 if execution.has("cancel-now") else task["grace"])
     while orphan.has_survivors() and time.monotonic() < deadline:
         time.sleep(0.05)
-    while orphan.has_survivors():
-        orphan.send("KILL")
-        time.sleep(0.05)
+    orphan.kill()

@@ -6,7 +6,8 @@ import re
 import subprocess
 from collections.abc import Mapping, Sequence
 
-from expgrid.backends.base import Refused, Unreachable
+from expgrid.backends.base import JobStatus, Refused, Unreachable
+from expgrid.store.execution import Execution
 from expgrid.store.formats import TaskFile
 
 _TIMEOUT_SECONDS = 120
@@ -41,11 +42,19 @@ def one_line(text: str) -> str:
     return "; ".join(line.strip() for line in text.splitlines() if line.strip())
 
 
+def require_confirmed(jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
+    """A job is never deleted by its id alone, which may be somebody else's by now."""
+    if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
+        raise Unreachable(f"{unconfirmed[0].detail}; queued jobs will not start their commands")
+
+
 def refusal(message: str, task: TaskFile, suspects: Mapping[str, Sequence[str]]) -> Refused:
     """The scheduler's words, and where the settings are that the first fitting pattern names."""
     for pattern, keys in suspects.items():
         if re.search(pattern, message, re.IGNORECASE):
             places = [task["origins"][key] for key in keys if key in task["origins"]]
+            if not (places or pattern):  # an empty pattern is a guess
+                break
             remedy = f"see {' and '.join(places)}" if places else f"set {keys[0]} for this site"
             return Refused(f"{message} ({remedy})")
     return Refused(message)

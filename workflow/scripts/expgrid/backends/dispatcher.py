@@ -17,10 +17,10 @@ from expgrid import runner
 from expgrid.backends import backend_named, by_scheduler, query_all
 from expgrid.backends.base import JobStatus, Order, Refused, Scheduler, TryLater, Unreachable
 from expgrid.backends.settle import settle
-from expgrid.errors import UserError, describe
+from expgrid.errors import describe
 from expgrid.store import verdict
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Record, Submission, TaskFile
+from expgrid.store.formats import Record, Submission, TaskFile, has_verdict
 from expgrid.store.team import Team
 
 _SHORTEST_TICK_SECONDS = 0.1
@@ -123,9 +123,7 @@ class Dispatcher:
 
     def _advance(self, watch: _Watch) -> None:
         execution = watch.execution
-        if (record := execution.record()) is None:
-            raise UserError(f"{execution.file('record.json')}: missing or torn; launch again")
-        if record["state"] in ("done", "failed"):
+        if has_verdict(record := execution.required_record()):
             self._finish(watch, record)
         elif submission := execution.submission():
             self._attend_hand_back(watch, record, submission)

@@ -23,6 +23,7 @@ _WHOLE_CARD = 1000
 
 class LocalBackend(Backend):
     name = "local"
+    runs_teams = True
 
     def admit(self, project: Project, demands: Sequence[Demand]) -> list[str]:
         distinct = {(d.task.stage, _request(d)): d for d in reversed(demands) if d.resources.gpus}
@@ -38,7 +39,7 @@ class LocalBackend(Backend):
 
     def settings(self, project: Project, stage: str) -> dict[str, Any]:
         return project.site.settings(stage).local.model_dump() | {
-            "gpus": self._allowed(project, stage)
+            "gpus": project.site.settings(stage).local.allowed_gpus()
         }
 
     def python(self, project: Project, stage: str) -> str:
@@ -67,15 +68,9 @@ class LocalBackend(Backend):
         except ProbeError as error:
             return error
 
-    def _allowed(self, project: Project, stage: str) -> list[str] | None:
-        if (listed := project.site.settings(stage).local.gpus) is not None:
-            return [str(number) for number in listed]
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        return None if visible is None else [word.strip() for word in visible.split(",")]
-
     def _usable(self, project: Project, stage: str) -> list[Gpu]:
         gpus = [] if isinstance(self._probed, ProbeError) else self._probed
-        allowed = self._allowed(project, stage)
+        allowed = project.site.settings(stage).local.allowed_gpus()
         return [gpu for gpu in gpus if gpu.is_among(allowed) and gpu.used is not None]
 
     def _require_gpus(self, project: Project, demand: Demand) -> None:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import os
-
 from expgrid.backends.base import JobStatus
 from expgrid.runner.diagnosis import diagnose
+from expgrid.runner.provenance import caveat
 from expgrid.store import files, verdict
 from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.formats import Outcome, Record
@@ -63,7 +62,9 @@ def settle(execution: Execution, job: JobStatus | None = None) -> Record | None:
             ended = holder.beat
             if (code := execution.exit_code()) is not None and record["state"] == "running":
                 record["history"][-1]["exit_code"] = code
-                ended = os.stat(execution.file("exit")).st_mtime
+                ended = execution.exit_time()
+            if outcome == "done":
+                detail = caveat(execution, execution.task())
             if outcome is not None:
                 verdict.conclude(execution, record, execution.task(), outcome, detail, ended)
             files.remove(execution.file("exit"))

@@ -14,8 +14,8 @@ from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
 
-from expgrid.allocation import bulk_allocation
 from expgrid.errors import UserError, describe
+from expgrid.gc_pause import gc_paused
 
 COMMANDS = {
     "init": "make a new project that uses the installed workflow",
@@ -46,7 +46,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, purpose in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=purpose, description=purpose)
         if argv[:1] == [name]:
-            with bulk_allocation():
+            with gc_paused():
                 module = import_module(f"{__name__}.{name}{'_' if iskeyword(name) else ''}")
             module.configure(subparser)
             subparser.set_defaults(run=module.run)

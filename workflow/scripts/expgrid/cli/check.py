@@ -12,6 +12,7 @@ from expgrid.cli.common import add_project_options, open_project
 from expgrid.grid.advice import advice
 from expgrid.launch import messages
 from expgrid.launch.controller import Invocation, Launch
+from expgrid.launch.scripts import ScriptFinder
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -34,7 +35,7 @@ def _advice(launch: Launch) -> Iterator[str]:
     yield from advice(grid)
     for task in {task.stage: task for task in grid.tasks}.values():
         script = launch.preparer.script(task, backend_named("local"))
-        for path in launch.preparer.scripts_named(script):
+        for path in ScriptFinder(launch.project).named_in(script):
             if not any(_covers(pattern, path) for pattern in task.inputs):
                 where = grid.document.where(("stages", task.stage.name))
                 yield f"{where}: editing {path} will not rerun this stage; list it under inputs"

@@ -44,7 +44,7 @@ def _pool(site: ChosenSite) -> list[HostView]:
     views: dict[Host, HostView] = {}
     for stage in ["", *site.site.stages]:
         settings = resolve(site, stage, str(Path.cwd()))
-        policy = Policy(settings["free"], settings["free_below"])
+        policy = Policy.of(settings)
         for name, host in settings["hosts"].items():
             allowed = settings["gpus"][name]
             if host in views:  # a GPU that any stage may take is allowed
@@ -66,5 +66,5 @@ def _this_machine(site: ChosenSite) -> HostView:
         raise UserError(f"{error}; run this on a GPU server, or give the site a pool") from None
     with claims.deciding():
         held = claims.live_claims()
-    allowed = None if local.gpus is None else list(map(str, local.gpus))
+    allowed = local.allowed_gpus()
     return HostView(hostname(), allowed, Policy(local.free, local.free_below), gpus, held)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from expgrid import bundled
 from expgrid.errors import UserError, abridge
+from expgrid.grid.load import DEFAULT_GRID
 
 _COPIED = ("config", "examples/charlm", "profiles", "workflow/schemas")
 
@@ -22,11 +23,7 @@ def run(arguments: Namespace) -> None:
     contents = _project_files()
     # Snakemake looks for --profile NAME in the project's root, never in profiles/.
     profiles = sorted(path.name for path in Path(bundled("profiles")).iterdir())
-    clashes = [
-        name
-        for name in ("config/config.yaml", "workflow/Snakefile", "Snakefile")
-        if (folder / name).exists()
-    ]
+    clashes = [name for name in ("workflow/Snakefile", "Snakefile") if (folder / name).exists()]
     if clashes:
         raise UserError(f"{folder}: already has {abridge(clashes)}; choose another folder")
     kept = [name for name in (*contents, *profiles) if _is_taken(folder / name)]
@@ -40,8 +37,14 @@ def run(arguments: Namespace) -> None:
     for name in kept:
         hint = f"; use --profile profiles/{name}" if name in profiles else ""
         print(f"Kept your own {name}{hint}")
-    print("Made a project. Its grid is config/config.yaml. To run it:")
-    print(f"  cd {shlex.quote(str(folder))}\n  snakemake")
+    if DEFAULT_GRID in kept:  # probably Hydra's
+        print(
+            "Made a project. Write a grid, or `expgrid import` one, under another name. To run it:"
+        )
+    else:
+        print(f"Made a project. Its grid is {DEFAULT_GRID}. To run it:")
+    print(f"  cd {shlex.quote(str(folder))}")
+    print("  snakemake --configfile FILE" if DEFAULT_GRID in kept else "  snakemake")
 
 
 def _is_taken(path: Path) -> bool:

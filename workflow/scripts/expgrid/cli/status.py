@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 
-from expgrid.allocation import bulk_allocation
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
+from expgrid.gc_pause import gc_paused
 from expgrid.grid.tasks import Task
 from expgrid.plan.jobs import Plan
 from expgrid.report.status import status_rows
@@ -42,5 +42,5 @@ def run(arguments: Namespace) -> None:
     if arguments.watch:
         watch(console, look, room)
     else:
-        with bulk_allocation():
+        with gc_paused():
             print_lines(console, Screen(*look()).lines(console.width, room))

@@ -22,6 +22,7 @@ from expgrid.engine import metadata
 from expgrid.engine.feed import Feed, stages_to_feed
 from expgrid.engine.followers import follow_in_threads
 from expgrid.engine.invocation import read_invocation
+from expgrid.engine.log_filter import showing_progress
 from expgrid.engine.scheduler import Scheduler
 from expgrid.errors import UserError, describe
 from expgrid.grid.load import Source
@@ -31,6 +32,7 @@ from expgrid.launch.controller import Launch
 from expgrid.launch.rules import GridRules
 from expgrid.plan.jobs import Job
 from expgrid.project import Options, Project
+from expgrid.store.formats import FOREIGN_EXECUTOR
 
 Workflow = Any
 SnakemakeJob = Any
@@ -99,7 +101,7 @@ class Engine:
             self._is_executing = True
             snakemake.workflow.JobScheduler = Scheduler
             try:
-                with self.launch.running():
+                with self.launch.running(), showing_progress(self.launch):
                     return self._execute(**arguments)
             except (KeyboardInterrupt, WorkflowError):
                 if self.launch.was_interrupted:
@@ -118,7 +120,10 @@ class Engine:
             if dag.forcetargets:
                 raise UserError(f"--force: to run a stage again, write -R {min(named)}")
             dag.targets, dag.until = set(dag.targets) - named, {*dag.until, *named}
-        if self.launch.invocation.backend != "other" and not self.launch.invocation.hands_over:
+        if (
+            self.launch.invocation.backend != FOREIGN_EXECUTOR
+            and not self.launch.invocation.hands_over
+        ):
             # Its timers multiply, and the dispatcher submits one job at a time anyway.
             workflow.scheduling_settings.max_jobs_per_timespan = None
         if self.launch.invocation.backend == "local":
@@ -135,7 +140,7 @@ class Engine:
 
     def _connect_executor(self, plugin: Any) -> None:
         invocation = self.launch.invocation
-        if not invocation.is_real or invocation.backend in ("local", "other"):
+        if not invocation.is_real or invocation.backend in ("local", FOREIGN_EXECUTOR):
             return
         if invocation.backend != "slurm":
             self.bridge = Bridge(self.launch)

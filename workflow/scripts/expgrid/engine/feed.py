@@ -63,7 +63,7 @@ class Feed:
         ]
         grid.fed = set(jobs)
         self._unfinished_needs: Counter[Job] = Counter()
-        self._followers: dict[Job, list[Job]] = defaultdict(list)
+        self._dependents: dict[Job, list[Job]] = defaultdict(list)
         self._ready: dict[Hashable, list[tuple[int, Job]]] = defaultdict(list)
         self._offered: dict[Hashable, list[Any]] = defaultdict(list)
         self._next_id = len(workflow.dag._jobid)
@@ -71,7 +71,7 @@ class Feed:
             for need in job.trainers or job.needs:
                 if need.state != "done":
                     self._unfinished_needs[job] += 1
-                    self._followers[need].append(job)
+                    self._dependents[need].append(job)
             if not self._unfinished_needs[job]:
                 self._make_ready(job)
 
@@ -89,10 +89,10 @@ class Feed:
                 offered.append(self._add(heapq.heappop(ready)[1]))
 
     def finished(self, snakemake_job: Any, job: Job | None) -> None:
-        for follower in self._followers.pop(job, ()) if job else ():
-            self._unfinished_needs[follower] -= 1
-            if not self._unfinished_needs[follower]:
-                self._make_ready(follower)
+        for dependent in self._dependents.pop(job, ()) if job else ():
+            self._unfinished_needs[dependent] -= 1
+            if not self._unfinished_needs[dependent]:
+                self._make_ready(dependent)
         if job in self._grid.fed:
             self._remove(snakemake_job)
 

@@ -6,6 +6,7 @@ The line itself runs wherever Snakemake would put something around it, such as a
 from __future__ import annotations
 
 import os
+import resource
 from collections.abc import Callable
 from functools import partial
 from subprocess import CalledProcessError
@@ -21,6 +22,7 @@ from expgrid.runner.follower import follow
 from expgrid.store.execution import Execution
 
 _SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMPDIR", "TEMP")
+_DESCRIPTORS_PER_TASK = 5  # Snakemake's event loop for its thread, and the supervisor's pipe
 
 
 def follow_in_threads(workflow: Any, launch: Launch) -> None:
@@ -29,9 +31,16 @@ def follow_in_threads(workflow: Any, launch: Launch) -> None:
         or shell._process_prefix
         or shell._process_suffix
     ):
+        _allow_descriptors(_DESCRIPTORS_PER_TASK * (workflow.resource_settings.cores or 0) + 100)
         for stage in launch.project.grid.stages:
             rule = workflow.get_rule(stage)
             rule.run_func = partial(_run, launch, rule.run_func)
+
+
+def _allow_descriptors(needed: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(needed, hard), hard))
 
 
 def _run(launch: Launch, shell_line: Callable[..., None], *arguments: Any) -> None:

@@ -12,6 +12,7 @@ from expgrid.launch.bridge import backend_in
 from expgrid.launch.console import say
 from expgrid.launch.controller import Invocation
 from expgrid.project import Project
+from expgrid.store.formats import FOREIGN_EXECUTOR
 
 
 def read_invocation(
@@ -52,7 +53,7 @@ def _backend_of(plugin: Any, executor_settings: Any) -> str:
         return "local"
     if plugin.name == "expgrid-slurm":
         return "slurm"
-    return backend_in(getattr(executor_settings, "submit_cmd", None) or "") or "other"
+    return backend_in(getattr(executor_settings, "submit_cmd", None) or "") or FOREIGN_EXECUTOR
 
 
 def _intended_executor() -> tuple[Any, Any]:

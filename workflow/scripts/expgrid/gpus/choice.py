@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from expgrid.gpus.probe import Gpu
+from expgrid.store.formats import TaskFile
 from expgrid.units import count, format_memory
 
 
@@ -14,6 +15,10 @@ class Request(NamedTuple):
     gpus: int
     gpu_type: str | None
     gpu_mem: int | None
+
+    @classmethod
+    def of(cls, task: TaskFile) -> Request:
+        return cls(task["gpus"], task["gpu_type"], task["gpu_mem"])
 
     def __str__(self) -> str:
         model = f" of type {self.gpu_type}" if self.gpu_type else ""
@@ -24,6 +29,10 @@ class Request(NamedTuple):
 class Policy(NamedTuple):
     free: str
     free_below: int
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Policy:
+        return cls(settings["free"], settings["free_below"])
 
 
 class Claim(NamedTuple):

@@ -15,13 +15,14 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO
 
+from expgrid.gpus import DEFAULT_CLAIMS_FOLDER
 from expgrid.gpus.choice import Claim
+from expgrid.gpus.probe import Gpu
 from expgrid.store import files, processes
 
 
 def claims_folder() -> str:
-    # Not TMPDIR, which differs between users.
-    return os.environ.get("EXPGRID_CLAIMS", "/tmp/expgrid-gpu-claims")
+    return os.environ.get("EXPGRID_CLAIMS", DEFAULT_CLAIMS_FOLDER)
 
 
 @contextmanager
@@ -59,25 +60,30 @@ def live_claims() -> dict[str, list[Claim]]:
 
 class HeldClaim:
     def __init__(
-        self, uuids: list[str], label: str, gpu_mem: int | None, until: float | None = None
+        self, gpus: list[Gpu], label: str, gpu_mem: int | None, until: float | None
     ) -> None:
         """Call it while `deciding`."""
+        self.gpus, uuids = gpus, [gpu.uuid for gpu in gpus]
         self._path = os.path.join(claims_folder(), os.urandom(8).hex())
         self.descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL)
         os.fchmod(self.descriptor, 0o644)
         fcntl.flock(self.descriptor, fcntl.LOCK_EX)
-        self._append({"uuids": uuids, "label": label, "gpu_mem": gpu_mem, "until": until})
-
-    def name_leader(self, leader: processes.Identity) -> None:
-        with deciding():
-            self._append(leader)
+        content = {"uuids": uuids, "label": label, "gpu_mem": gpu_mem, "until": until}
+        _append(self.descriptor, content)
 
     def release(self) -> None:
         files.remove(self._path)
         os.close(self.descriptor)
 
-    def _append(self, content: object) -> None:
-        os.write(self.descriptor, json.dumps(content).encode() + b"\n")
+
+def name_leader(descriptor: int, leader: processes.Identity) -> None:
+    """Tell others whose processes those on a held claim's GPUs are."""
+    with deciding():
+        _append(descriptor, leader)
+
+
+def _append(descriptor: int, content: object) -> None:
+    os.write(descriptor, json.dumps(content).encode() + b"\n")
 
 
 def _is_locked(file: IO[str]) -> bool:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from expgrid.allocation import bulk_allocation
 from expgrid.errors import UserError
+from expgrid.gc_pause import gc_paused
 from expgrid.grid import checks
 from expgrid.grid.model import GridFile
 from expgrid.grid.runs import Run, expand_runs
@@ -71,7 +71,7 @@ class Grid:
         return expand_runs(self.file, self.document)
 
     @cached_property
-    @bulk_allocation()
+    @gc_paused()
     def tasks(self) -> list[Task]:
         tasks = build_tasks(self.file, self.document, self.stages, self.runs)
         for task in tasks:

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import signal
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from expgrid.allocation import bulk_allocation
 from expgrid.backends import backend_named
 from expgrid.backends.base import Backend, Demand, JobStatus, Order, Scheduler
 from expgrid.backends.cancel import cancel
 from expgrid.backends.dispatcher import Dispatcher
 from expgrid.backends.settle import settle
 from expgrid.errors import UserError
+from expgrid.gc_pause import gc_paused
 from expgrid.grid.advice import advice
 from expgrid.grid.tasks import Task
-from expgrid.launch import console, messages, teams
+from expgrid.launch import messages, teams
 from expgrid.launch.console import say
 from expgrid.launch.preparation import Preparer
 from expgrid.plan.inventory import take_inventory
@@ -27,6 +28,7 @@ from expgrid.report.receipt import Finished, Receipt, valid_receipt
 from expgrid.report.views import refresh_views
 from expgrid.runner.forkserver import ForkServer
 from expgrid.store.controller import control
+from expgrid.store.formats import FOREIGN_EXECUTOR
 from expgrid.store.team import Team
 
 
@@ -65,7 +67,7 @@ class Launch:
         return self._receipt.finished if self._receipt else None
 
     @cached_property
-    @bulk_allocation()
+    @gc_paused()
     def plan(self) -> Plan:
         project = self.project
         project.validate()
@@ -76,7 +78,7 @@ class Launch:
                 if found.state != "done":  # a merge or a torn record can leave a stamp beside it
                     found.execution.unstamp()
                 if found.is_unsettled:
-                    settle(found.execution, found.job)
+                    settle(found.execution, found.status)
                     inventory[found.execution.key] = found.reread()
         plan = Plan(
             project.grid, inventory, self._is_forced if self.invocation.forced_stages else None
@@ -119,18 +121,17 @@ class Launch:
     @contextmanager
     def running(self) -> Iterator[None]:
         """Hold the results folder, and leave it with fresh links and tables whatever happens."""
-        if self.finished:
-            _ = self.project.selected_runs
-        else:
-            self.project.validate()
         if not self.invocation.is_real:
+            self._validate()
             yield
             return
+        if not os.path.isdir(self.project.store.results):
+            self._validate()  # a faulty grid leaves no folder behind
         with control(self.project.store):
+            self._validate()
             signal.signal(signal.SIGINT, self._on_interrupt)
             try:
-                with console.showing(self):
-                    yield
+                yield
             finally:
                 self.dispatcher.close()
                 self.fork_server.close()
@@ -190,7 +191,7 @@ class Launch:
 
     def wants_another_job(self, job: Job) -> bool:
         """After a failed job of a foreign executor: whether slices or retries are left."""
-        if self.backend_of(job).name != "other" or job.is_live or self._interrupts:
+        if self.backend_of(job).name != FOREIGN_EXECUTOR or job.is_live or self._interrupts:
             return False
         before = job.execution.record()
         if before and before["state"] == "queued" and before["handed_back"] is not None:
@@ -202,6 +203,12 @@ class Launch:
 
     def is_dispatched(self, job: Job) -> bool:
         return isinstance(self.backend_of(job), Scheduler)
+
+    def _validate(self) -> None:
+        if self.finished:
+            _ = self.project.selected_runs
+        else:
+            self.project.validate()
 
     def _is_forced(self, task: Task) -> bool:
         stages = self.invocation.forced_stages

@@ -19,7 +19,7 @@ def hand_over(launch: Launch, job: Job) -> bool:
         return _see_through(launch, job)
     said = ""
     while True:
-        states = {need: _state(need) for need in (job, *job.needs)}
+        states = {need: need.execution.state() for need in (job, *job.needs)}
         if "failed" in states.values():
             return False
         if states[job] == "done" or _job_id(job):
@@ -45,11 +45,6 @@ def _see_through(launch: Launch, job: Job) -> bool:
     verdict: queue.SimpleQueue[bool] = queue.SimpleQueue()
     launch.dispatcher.watch(job.execution, verdict.put)
     return verdict.get()
-
-
-def _state(job: Job) -> str:
-    record = job.execution.record()
-    return record["state"] if record else "failed"
 
 
 def _job_id(job: Job) -> str | None:

@@ -14,6 +14,7 @@ from expgrid.project import Project
 from expgrid.report.receipt import Finished
 from expgrid.store import files
 from expgrid.store.folder import Store
+from expgrid.store.verdict import failure_line
 from expgrid.units import count
 
 _MOST_LOG_EXCERPTS = 3
@@ -93,8 +94,7 @@ def closing(plan: Plan, launched: Sequence[Job]) -> Iterator[str]:
     failed = [job for job in jobs if job.state == "failed"]
     for position, job in enumerate(failed):
         log = job.execution.file("stderr.log")
-        yield f"{', '.join(map(str, job.tasks))} failed ({job.reason}): {job.detail}"
-        yield f"    log: {os.path.relpath(log)}"
+        yield failure_line(job.execution, ", ".join(map(str, job.tasks)), job.reason, job.detail)
         if position < _MOST_LOG_EXCERPTS:
             lines = [line for line in files.tail(log, 6) if not line.startswith("[expgrid]")]
             yield from (f"    | {line[:200]}" for line in lines[-3:])

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 import os
-import re
 import subprocess
 import time
 from functools import cached_property
@@ -13,23 +11,22 @@ from expgrid.backends.base import Backend
 from expgrid.grid.script import render_script
 from expgrid.grid.tasks import Task
 from expgrid.grid.versions import command_digest
+from expgrid.launch.scripts import ScriptFinder
 from expgrid.plan.jobs import Job, Plan
 from expgrid.project import Project
-from expgrid.runner.command import STRICT_SHELL
+from expgrid.runner.shell import STRICT_SHELL
 from expgrid.store import files, verdict
 from expgrid.store.formats import FORMAT, Record, TaskFile, TeamPart
 from expgrid.store.links import Links
 
 _LONGEST_DEFAULT_GRACE = 120
 _GRACE_WITH_NO_LIMIT = 10
-_SCRIPT_ENDINGS = (".py", ".sh", ".bash", ".r", ".jl", ".pl", ".lua", ".js", ".ipynb")
-_LARGEST_SCRIPT_BYTES = 10 * 1024**2
 
 
 class Preparer:
     def __init__(self, project: Project, plan: Plan) -> None:
         self._project, self._plan = project, plan
-        self._is_script: dict[str, bool] = {}
+        self._scripts = ScriptFinder(project)
 
     def prepare(self, job: Job, backend: Backend) -> None:
         """Make the execution ready to start afresh or to continue. Live work is left as it is."""
@@ -68,7 +65,7 @@ class Preparer:
             "wrapper": site.wrapper,
             "env": site.env,
             "inputs": task.inputs,
-            "scripts": self.scripts_named(script),
+            "scripts": self._scripts.named_in(script),
             "outputs": task.paths(task.stage.outputs),
             "git": self._git_commit,
             "gpus": resources.gpus,
@@ -85,33 +82,6 @@ class Preparer:
             "on_timeout": stage.on_timeout,
             "team": _team_part(job),
         }
-
-    def scripts_named(self, script: str) -> list[str]:
-        """The project's own programs among the words of a command."""
-        quoted = re.findall(r"'([^'\n]+)'", script) + re.findall(r'"([^"\n]+)"', script)
-        modules = [
-            f"{root}{name.replace('.', '/')}{ending}"
-            for name in re.findall(r"-m\s+([\w.]+)", script)
-            for root, ending in itertools.product(("", "src/"), (".py", "/__main__.py"))
-        ]
-        words = {*re.findall(r"[^\s'\"=;&|<>()]+", script), *quoted, *modules}
-        for folder in re.findall(r"\b(?:cd|pushd)\s+['\"]?([\w./-]+)", script):
-            words |= {os.path.join(folder, word) for word in words}
-        paths = {os.path.normpath(word).removeprefix(f"{self._project.root}/") for word in words}
-        return sorted(filter(self._is_project_script, paths))
-
-    def _is_project_script(self, word: str) -> bool:
-        path = os.path.join(self._project.root, word)
-        if os.path.isabs(word) or path.startswith(f"{self._project.store.results}/"):
-            return False
-        if word not in self._is_script:
-            self._is_script[word] = (
-                os.path.isfile(path)
-                and (word.lower().endswith(_SCRIPT_ENDINGS) or os.access(path, os.X_OK))
-                and not os.path.exists(os.path.join(os.path.dirname(path), "..", "pyvenv.cfg"))
-                and files.size(path) < _LARGEST_SCRIPT_BYTES
-            )
-        return self._is_script[word]
 
     def _write(self, job: Job, backend: Backend, record: Record | None) -> None:
         execution = job.execution

@@ -16,6 +16,7 @@ from expgrid.plan.jobs import Job
 from expgrid.plan.selection import select_tasks
 from expgrid.project import Project
 from expgrid.store.execution import RUNNER_LOG, STAMP, Execution
+from expgrid.store.formats import FOREIGN_EXECUTOR
 
 Wildcards = Any
 
@@ -176,7 +177,7 @@ class StageRule:
         execution = grid.project.store.execution(self.name, wildcards.execution)
         if not grid.is_controller:  # a Snakemake that some executor started on a node
             return dict(execution.task())[key]
-        if key == "mem" and grid.launch.invocation.backend == "other":
+        if key == "mem" and grid.launch.invocation.backend == FOREIGN_EXECUTOR:
             record = execution.record()
             if record and record["state"] == "queued" and record["retries_used"]:
                 return record["mem"]

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 from expgrid.backends.base import Backend, Demand
 from expgrid.errors import UserError
+from expgrid.gpus.booking import place
 from expgrid.gpus.probe import probe
 from expgrid.plan.jobs import Job, Plan
-from expgrid.runner.team.starters import place
 from expgrid.store.team import Member, by_request
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def admit(launch: Launch, backend: Backend, demands: Sequence[Demand]) -> None:
     """Refuse a team that could never start, rather than let it wait for ever."""
     project = launch.project
     leads = [task for task, _ in demands if task.team and task is task.team[0]]
-    if leads and not (backend.runs_teams or backend.name == "local"):
+    if leads and not backend.runs_teams:
         where = project.grid.document.where(("stages", leads[0].team[-1].stage.name, "during"))
         remedy = "run this grid on one machine or with --profile slurm"
         raise UserError(f"{where}: this back end cannot run workers; {remedy}")
@@ -54,10 +54,8 @@ def admit(launch: Launch, backend: Backend, demands: Sequence[Demand]) -> None:
     if with_gpus and backend.name == "local":
         idle = [gpu._replace(used=0, processes=[]) for gpu in probe()]
         for lead in with_gpus:
-            members = [
-                member for group in groups(launch, launch.plan.job(lead)) for member in group
-            ]
-            if isinstance(problem := place(members, idle, {}), str):
+            tasks = [m.task for group in groups(launch, launch.plan.job(lead)) for m in group]
+            if isinstance(problem := place(tasks, idle, {}), str):
                 where = project.where_requested(lead, "gpus")
                 raise UserError(
                     f"{where}: {lead} and its team can never fit on this machine at once "

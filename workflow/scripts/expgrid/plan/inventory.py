@@ -28,7 +28,7 @@ class Stored:
     state: State
     reason: Reason | None
     detail: str
-    job: JobStatus | None = None
+    status: JobStatus | None = None
     """The scheduler's word on it, while it has a submission."""
     is_unsettled: bool = False
     """Its runner or job has gone without writing a verdict."""
@@ -96,7 +96,7 @@ def _is_same_result(known: Stored, found: Stored) -> bool:
 def _observe(found: Stored, job: JobStatus | None) -> Stored:
     execution = found.execution
     if job is not None and job.state != "ended":
-        found.job, found.state, found.reason = job, job.state, None
+        found.status, found.state, found.reason = job, job.state, None
         found.detail = job.detail or found.detail
         return found
     presence = "gone" if job else execution.presence(execution.record())
@@ -114,7 +114,7 @@ def _observe(found: Stored, job: JobStatus | None) -> Stored:
 
 
 def _foresee_verdict(found: Stored, record: Record, job: JobStatus | None) -> None:
-    found.job = job
+    found.status = job
     found.is_unsettled = job is not None or record["state"] == "running"
     outcome, found.detail = ending_of(found.execution, record, job)
     if outcome is None or outcome == "preempted":

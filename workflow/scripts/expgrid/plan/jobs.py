@@ -66,7 +66,7 @@ class Job:
 
     def had_failed_unseen(self, record: Record) -> bool:
         """Whether it only seemed live, and had failed already when the plan was made."""
-        status = self.stored.job if self.stored else None
+        status = self.stored.status if self.stored else None
         if not (status and status.unwatched_at and record["state"] == "failed"):
             return False
         ended = record["history"][-1]["ended"] if record["history"] else None
@@ -184,7 +184,8 @@ def _by_version(store: Store, inventory: dict[str, Stored]) -> dict[str, list[St
 
 
 def _keys(jobs: list[Job]) -> tuple[str, ...]:
-    return tuple(sorted([job.execution.key for job in jobs]))
+    """After `expgrid accept`, two jobs can have one execution."""
+    return tuple(sorted({job.execution.key for job in jobs}))
 
 
 def _is_blocked(stored: Stored | None, earlier: list[Job]) -> bool:

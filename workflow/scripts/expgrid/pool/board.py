@@ -12,7 +12,9 @@ import subprocess
 import time
 from collections.abc import Collection
 
-from expgrid.pool.ssh import Host, framed, runtime_folder
+from expgrid.pool.protocol import framed
+from expgrid.pool.runtime import runtime_folder
+from expgrid.pool.ssh import Host
 from expgrid.pool.survey import Survey, read_survey, survey_script
 from expgrid.store import files
 

@@ -11,11 +11,11 @@ from contextlib import suppress
 from shlex import quote
 
 from expgrid.errors import UserError
-from expgrid.pool.mirror import outside_inputs
-from expgrid.pool.settings import Mount, Settings, shell_source
-from expgrid.pool.ssh import quote_path
+from expgrid.pool.paths import outside_inputs
+from expgrid.pool.protocol import quote_path, shell_source
+from expgrid.pool.settings import Mount, Settings
 from expgrid.pool.survey import Container, Label
-from expgrid.runner.command import CHOOSE_SHELL, FILTERS, RUN_START
+from expgrid.runner.shell import CHOOSE_SHELL, FILTERS, RUN_START
 from expgrid.store.execution import Execution
 from expgrid.store.formats import TaskFile
 
@@ -46,10 +46,13 @@ def entry_script(signal: str) -> str:
 def is_concluded(container: Container) -> bool:
     """Whether its attempt has a verdict, so that it is a leftover or was given up."""
     with suppress(OSError, UserError):  # it may be anybody's
-        record = Execution(container.label.folder).record()
-        history = record["history"] if record else []
-        return any(a["job_id"] == container.name and a["ended"] for a in history)
+        return has_recorded_end(Execution(container.label.folder), container.name)
     return False
+
+
+def has_recorded_end(execution: Execution, name: str) -> bool:
+    history = record["history"] if (record := execution.record()) else []
+    return any(attempt["job_id"] == name and attempt["ended"] for attempt in history)
 
 
 class Scripts:

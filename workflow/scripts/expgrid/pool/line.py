@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from expgrid.gpus.choice import Request
 from expgrid.pool.placement import Need
-from expgrid.pool.ssh import runtime_folder
+from expgrid.pool.runtime import runtime_folder
 from expgrid.store import files, processes
 
 _KEPT_SECONDS = 30

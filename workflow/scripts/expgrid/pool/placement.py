@@ -23,8 +23,7 @@ class Need(NamedTuple):
 
     @classmethod
     def of(cls, task: TaskFile) -> Need:
-        request = Request(task["gpus"], task["gpu_type"], task["gpu_mem"])
-        return cls(dict(task["settings"]["gpus"]), request, task["cpus"] or 1)
+        return cls(dict(task["settings"]["gpus"]), Request.of(task), task["cpus"] or 1)
 
     def __str__(self) -> str:
         return str(self.request) if self.request.gpus else count(self.cpus, "CPU")

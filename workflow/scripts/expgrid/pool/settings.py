@@ -1,8 +1,7 @@
-"""A site's `pool:` section as task.json keeps it, and the scripts that are sent to hosts."""
+"""A site's `pool:` section as task.json keeps it."""
 
 from __future__ import annotations
 
-import os
 from typing import TypedDict, cast
 
 from expgrid.pool.ssh import Host
@@ -38,9 +37,3 @@ class Settings(TypedDict):
 def settings_of(task: TaskFile) -> Settings:
     hosts = {name: Host(*fields) for name, fields in task["settings"]["hosts"].items()}
     return cast(Settings, task["settings"] | {"hosts": hosts})
-
-
-def shell_source(name: str) -> str:
-    """Without comments, since it travels on every call and shows in process lists."""
-    with open(os.path.join(os.path.dirname(__file__), name)) as file:
-        return "".join(line for line in file if not line.lstrip().startswith("#"))

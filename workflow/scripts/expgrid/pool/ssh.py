@@ -1,25 +1,19 @@
 """Run shell text on a host, through OpenSSH's client and the user's own configuration.
 
 Scripts travel on standard input, so no login shell parses them and no process list shows them.
-They answer in tagged lines and end with a mark: neither a chatty profile nor ssh's exit status,
-which may be the script's own, can be mistaken for an answer.
 """
 
 from __future__ import annotations
 
 import os
 import select
-import shlex
-import stat
 import subprocess
 import time
-from collections import defaultdict
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
-from expgrid.errors import UserError
-from expgrid.store import files
+from expgrid.pool.protocol import END, framed
+from expgrid.pool.runtime import runtime_folder
 
 _OPTIONS = (
     "BatchMode=yes",
@@ -34,17 +28,6 @@ _OPTIONS = (
     "RemoteCommand=none",
     "RequestTTY=no",
 )
-_END = "expgrid:end"
-_PRELUDE = """
-say() {
-    printf '%s\\n' "$2" | while read -r line; do printf 'expgrid:%s %s\\n' "$1" "$line"; done
-}
-claims=${EXPGRID_CLAIMS:-/tmp/expgrid-gpu-claims}
-echo
-"""
-
-Answer = defaultdict[str, list[str]]
-"""The lines that a script gave to `say`, by tag."""
 
 
 class NoAnswer(Exception):
@@ -69,56 +52,6 @@ class Host(NamedTuple):
     def shell(self, seconds: int | None, lane: str = "calls") -> list[str]:
         """With `seconds`, the host ends the script by itself, and so frees its lock."""
         return [*self.ssh(lane), self.name, f"timeout {seconds} sh -s" if seconds else "sh -s"]
-
-
-@cache
-def runtime_folder() -> str:
-    """This user's sockets, surveys and queue. Short, and unlike XDG's it outlasts a login."""
-    folder = os.environ.get("EXPGRID_RUNTIME", f"/tmp/expgrid-{os.getuid()}")
-    with suppress(FileExistsError):
-        os.mkdir(folder, 0o700)
-    info = os.lstat(folder)
-    if not stat.S_ISDIR(info.st_mode) or info.st_uid != os.getuid() or info.st_mode & 0o022:
-        problem = "is not a folder that you alone can write to"
-        raise UserError(f"{folder}: {problem}; set EXPGRID_RUNTIME to a short path of your own")
-    return folder
-
-
-def share_agent() -> dict[str, str]:
-    """The environment for a runner, which outlives the login that its SSH agent belongs to.
-
-    It names a link, which every later launch points at its own agent.
-    """
-    agent, link = os.environ.get("SSH_AUTH_SOCK", ""), f"{runtime_folder()}/agent"
-    if os.path.exists(agent) and os.path.realpath(link) != os.path.realpath(agent):
-        os.symlink(agent, scratch := files.scratch_name(link))
-        os.replace(scratch, link)
-    return os.environ | {"SSH_AUTH_SOCK": link}
-
-
-def quote_path(path: str) -> str:
-    """One word for the host's shell, in which a leading ~ is the home folder there."""
-    if path == "~" or path.startswith("~/"):
-        return '"$HOME"' + shlex.quote(path[1:])
-    return shlex.quote(path)
-
-
-def framed(script: str) -> str:
-    """The shell runs nothing before the closing brace, so a cut-off script does nothing."""
-    return f"{{{_PRELUDE}{script}\necho {_END}\n}} </dev/null\n"
-
-
-def parse_answer(text: str) -> Answer | None:
-    """None unless the script reached its end."""
-    if f"{_END}\n" not in text:
-        return None
-    answer: Answer = defaultdict(list)
-    for line in text.split("\n"):
-        if line.startswith("expgrid:"):
-            tag, _, content = line.removeprefix("expgrid:").partition(" ")
-            if content:
-                answer[tag].append(content)
-    return answer
 
 
 def complaint(text: str) -> str:
@@ -157,7 +90,7 @@ class Session:
         """The whole output of the last script, or None if it is still running."""
         assert self._client.stdout
         pipe, deadline = self._client.stdout.fileno(), time.monotonic() + seconds
-        while f"{_END}\n".encode() not in self._heard:
+        while f"{END}\n".encode() not in self._heard:
             has_left = self._client.poll() is not None
             left = 0 if has_left else max(deadline - time.monotonic(), 0)
             if select.select([pipe], [], [], min(left, 1))[0]:

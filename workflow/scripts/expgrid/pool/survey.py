@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from expgrid.gpus.choice import Claim
 from expgrid.gpus.probe import GPU_QUERY, PROCESS_QUERY, Gpu, parse
-from expgrid.pool.settings import shell_source
-from expgrid.pool.ssh import Answer, complaint, parse_answer
+from expgrid.pool.protocol import Answer, parse_answer, shell_source
+from expgrid.pool.ssh import complaint
 
 
 class Label(NamedTuple):

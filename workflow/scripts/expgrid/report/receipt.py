@@ -48,6 +48,7 @@ def valid_receipt(grid: Grid) -> Receipt | None:
         if receipt.views == _views(grid) and all(
             digest == next(stored, None) for digest in _sources(grid, receipt.inputs)
         ):
+            grid.hasher.save_cache()  # an input may have been touched, and read again
             return receipt
     return None
 
@@ -77,8 +78,7 @@ def _path(grid: Grid) -> str:
 
 def _sources(grid: Grid, inputs: list[str]) -> Iterator[str]:
     """The cheap ones first, since a comparison ends at the first that differs."""
-    code = glob.glob(f"{glob.escape(expgrid.__path__[0])}/**/*.py", recursive=True)
-    yield _digest([grid.source.name, grid.document.text, *map(_signature, sorted(code))])
+    yield _digest([grid.source.name, grid.document.text, _CODE])
     yield _digest(map(repr, map(grid.hasher.identify, inputs)))
     store = Store(grid.results)
     names = {stage: sorted(store.names(stage)) for stage in store.stages()}
@@ -116,3 +116,8 @@ def _signature(path: str, at: int | None = None) -> str:
 
 def _digest(texts: Iterable[str]) -> str:
     return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()
+
+
+# An upgrade may change how tables are made. Taken now, since it may come during a long launch.
+_MODULES = glob.glob(f"{glob.escape(expgrid.__path__[0])}/**/*.py", recursive=True)
+_CODE = _digest(map(_signature, sorted(_MODULES)))

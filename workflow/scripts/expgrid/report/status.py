@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from expgrid.allocation import bulk_allocation
+from expgrid.gc_pause import gc_paused
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import Stored
 from expgrid.plan.jobs import Plan
 
 
-@bulk_allocation()
+@gc_paused()
 def status_rows(plan: Plan, tasks: Sequence[Task]) -> list[dict[str, Any]]:
     rows = []
     for task in tasks:
@@ -38,6 +38,6 @@ def whereabouts(stored: Stored | None) -> dict[str, Any]:
     if stored and stored.history and stored.state != "queued":
         last = stored.history[-1]
         place = {"job_id": last.job_id, "host": last.host, "gpus": list(last.gpus)}
-    if stored and stored.job:
-        place |= {"job_id": stored.job.id, "host": stored.job.host or place["host"]}
+    if stored and stored.status:
+        place |= {"job_id": stored.status.id, "host": stored.status.host or place["host"]}
     return place

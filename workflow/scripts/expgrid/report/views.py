@@ -7,8 +7,8 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
-from expgrid.allocation import bulk_allocation
 from expgrid.errors import UserError, describe
+from expgrid.gc_pause import gc_paused
 from expgrid.plan.inventory import Stored
 from expgrid.plan.jobs import Plan
 from expgrid.project import Project
@@ -20,7 +20,7 @@ from expgrid.store.execution import Execution
 from expgrid.store.links import Links
 
 
-@bulk_allocation()
+@gc_paused()
 def refresh_views(project: Project, earlier: Mapping[str, Stored] | None = None) -> Plan:
     """Returns the plan that they now show. `earlier` is as for `take_inventory`."""
     project.validate()

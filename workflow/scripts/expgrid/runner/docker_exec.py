@@ -12,14 +12,8 @@ import subprocess
 import time
 from contextlib import suppress
 
-from expgrid.runner.command import (
-    CHOOSE_SHELL,
-    RUN_START,
-    Command,
-    NotStarted,
-    leader_script,
-    portable_start,
-)
+from expgrid.runner.command import Command, NotStarted
+from expgrid.runner.shell import CHOOSE_SHELL, RUN_START, leader_script, portable_start
 from expgrid.store import processes
 from expgrid.store.execution import Execution
 from expgrid.store.formats import TaskFile

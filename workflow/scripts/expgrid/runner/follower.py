@@ -12,10 +12,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from expgrid.errors import UserError
 from expgrid.runner.background import GAVE_UP
 from expgrid.runner.supervisor import Supervisor
 from expgrid.store.execution import RUNNER_LOG, Execution
+from expgrid.store.formats import FOREIGN_EXECUTOR
 from expgrid.store.verdict import failure_line
 
 _POLL_SECONDS = 0.25
@@ -29,8 +29,7 @@ def follow(
     """`start` starts a supervisor, and returns the pipe of its messages."""
     supervisors = 0
     while is_wanted():
-        if (record := execution.record()) is None:
-            raise UserError(f"{execution.file('record.json')}: missing or torn; launch again")
+        record = execution.required_record()
         if record["state"] == "done":
             execution.stamp()
             return 0
@@ -39,9 +38,10 @@ def follow(
             continue
         task = execution.task()
         if record["state"] == "failed":
-            sys.stderr.write(f"{failure_line(execution, record, task['label'])}\n")
+            line = failure_line(execution, task["label"], record["reason"], record["detail"])
+            sys.stderr.write(f"{line}\n")
             return 1
-        if task["backend"] == "other":
+        if task["backend"] == FOREIGN_EXECUTOR:
             return Supervisor(execution).run()
         supervisors += 1
         if supervisors > _MOST_SUPERVISORS or not _relay(execution, start(execution), is_wanted):

@@ -22,7 +22,6 @@ from expgrid.runner.background import become_supervisor
 from expgrid.store.execution import Execution
 
 _LONGEST_REQUEST_BYTES = 64 * 1024
-_IMPORTED_ON_DEMAND = ("expgrid.runner.nodes.local", "expgrid.gpus.claims", "expgrid.gpus.forecast")
 
 
 class ForkServer:
@@ -67,8 +66,7 @@ class ForkServer:
 
 
 def serve(requests: socket.socket) -> None:
-    for module in _IMPORTED_ON_DEMAND:
-        import_module(module)
+    import_module("expgrid.runner.nodes.local")  # a supervisor would, on demand
     if os.fork():  # leave the launch's process tree
         os._exit(0)
     os.setsid()

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
-import time
 
 from expgrid import runner
 from expgrid.runner.command import Command
@@ -33,7 +32,4 @@ class Guard:
 
 
 if __name__ == "__main__":
-    orphan = Command(json.loads(sys.argv[1]))
-    while orphan.has_survivors():
-        orphan.send("KILL")
-        time.sleep(0.05)
+    Command(json.loads(sys.argv[1])).kill()

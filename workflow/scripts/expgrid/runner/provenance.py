@@ -1,10 +1,11 @@
-"""The state of the user's files at the moment when an attempt starts."""
+"""The state of the user's files when an attempt starts and ends."""
 
 from __future__ import annotations
 
 import os
 from contextlib import suppress
 
+from expgrid.errors import abridge
 from expgrid.store.execution import Execution
 from expgrid.store.formats import TaskFile
 from expgrid.store.inputs import InputHasher, MissingInput, file_digest
@@ -20,6 +21,12 @@ def changed_inputs(execution: Execution, task: TaskFile) -> list[str]:
             return False
 
     return [pattern for pattern in task["inputs"] if not is_unchanged(pattern)]
+
+
+def caveat(execution: Execution, task: TaskFile) -> str:
+    """What to note beside the result of an attempt that has ended well."""
+    changed = changed_inputs(execution, task)
+    return f"{abridge(changed)} changed while it ran" if changed else ""
 
 
 def script_digests(task: TaskFile) -> dict[str, str]:

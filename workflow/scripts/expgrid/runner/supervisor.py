@@ -6,7 +6,7 @@ import math
 import os
 import time
 
-from expgrid.errors import UserError, abridge
+from expgrid.errors import abridge
 from expgrid.runner import diagnosis, provenance
 from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.detached import DetachedCommand
@@ -16,7 +16,7 @@ from expgrid.runner.tenure import Tenure
 from expgrid.runner.watch import Watch
 from expgrid.store import files, verdict
 from expgrid.store.execution import LOGS, Execution
-from expgrid.store.formats import Attempt, Outcome, Record
+from expgrid.store.formats import FOREIGN_EXECUTOR, Attempt, Outcome, Record
 from expgrid.store.lease import BEAT_SECONDS, Holder
 
 _REMIND_SECONDS = 600
@@ -44,9 +44,7 @@ class Supervisor:
             self._tenure.say("not started: it is in other hands, or what it needs is not done")
             return 1
         try:
-            if (record := self._execution.record()) is None:
-                raise UserError(f"{self._execution.file('record.json')}: missing or torn")
-            self._record = record
+            self._record = record = self._execution.required_record()
             if record["state"] == "running":
                 self._recover(predecessor)
             while record["state"] == "queued":
@@ -135,7 +133,9 @@ class Supervisor:
         command = self._node.spawn(variables, self._time_limit())
         if isinstance(command, Command):
             self._command = command
-            if self._token is not None or task["backend"] == "other":  # local work is adopted
+            if (
+                self._token is not None or task["backend"] == FOREIGN_EXECUTOR
+            ):  # local work is adopted
                 self._guard = Guard(command)
         attempt: Attempt = {
             "host": host,
@@ -179,8 +179,7 @@ class Supervisor:
                 return self._see_through(command)
             self._watch.end_family(command, 0)  # it runs outside the job that we were given
         if (code := self._execution.exit_code()) is not None:
-            ended = os.stat(self._execution.file("exit")).st_mtime
-            return self._conclude_exit(code, ended=ended)
+            return self._conclude_exit(code, ended=self._execution.exit_time())
         is_restart = self._token is not None and attempt["job"] == self._token
         outcome = attempt["outcome"] or ("preempted" if is_restart else "lost")
         detail = "its runner and command were killed" if outcome == "lost" else ""
@@ -215,9 +214,7 @@ class Supervisor:
         attempt = self._record["history"][-1]
         attempt["exit_code"] = code
         if code == 0:
-            changed = provenance.changed_inputs(self._execution, self._task)
-            caveat = f"{abridge(changed)} changed while it ran" if changed else ""
-            return self._conclude("done", caveat, ended)
+            return self._conclude("done", provenance.caveat(self._execution, self._task), ended)
         found = diagnosis.diagnose(self._execution, attempt, code, kernel_killed=kernel_killed)
         return self._conclude(*found, ended=ended)
 

@@ -35,7 +35,7 @@ class Tenure:
             return None  # a stray job, whose submission has been replaced
         holder = self._lease.holder()
         # A scheduler that starts the same job again has given up on its first node.
-        is_restart = self._token is not None and holder.job == self._token
+        is_restart = self._token is not None and holder.token == self._token
         is_free = is_restart or holder.presence() == "gone"
         return holder if is_free and self._lease.take_from(holder, self._token) else None
 

@@ -72,9 +72,7 @@ class Watch:
         )
         if command.has_survivors():
             self._execution.note("killing the processes that are still running")
-        while command.has_survivors():
-            command.send("KILL")
-            self._tenure.sleep(0.05)
+        command.kill(self._tenure.sleep)
 
     def _note_warning(self, record: Record, reason: Outcome) -> None:
         record["history"][-1]["outcome"] = reason

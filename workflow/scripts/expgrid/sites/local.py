@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
@@ -36,3 +37,10 @@ class LocalSettings(GpuPolicy):
     the same path."""
     user: Text | None = None
     """docker exec --user. If unset, your own user and group ids."""
+
+    def allowed_gpus(self) -> list[str] | None:
+        """Indices or UUIDs. None is all."""
+        if self.gpus is not None:
+            return [str(number) for number in self.gpus]
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        return None if visible is None else [word.strip() for word in visible.split(",")]

@@ -7,12 +7,21 @@ from typing import Literal, cast
 
 from expgrid.errors import UserError
 from expgrid.store import files, processes
-from expgrid.store.formats import FIELDS_OF_EVERY_RECORD, FORMAT, Record, Submission, TaskFile
+from expgrid.store.formats import (
+    FIELDS_OF_EVERY_RECORD,
+    FORMAT,
+    Record,
+    Submission,
+    TaskFile,
+    has_verdict,
+)
 from expgrid.store.lease import Lease
 
 STAMP = "done"
 LOGS = ("stdout.log", "stderr.log")
 RUNNER_LOG = "runner.log"
+ENVIRONMENT_FILE = "environment.sh"
+"""The launch's variables, where a scheduler exports none. It may hold secrets."""
 
 
 class Execution:
@@ -55,12 +64,20 @@ class Execution:
             return cast(Record, data)
         return None
 
+    def required_record(self) -> Record:
+        if (record := self.record()) is None:
+            raise UserError(f"{self.file('record.json')}: missing or torn; launch again")
+        return record
+
+    def state(self) -> str:
+        record = self.record()
+        return record["state"] if record else "failed"
+
     def save(self, record: Record) -> None:
         """Only the lease's holder may, or the controller while the folder is new."""
-        is_final = record["state"] in ("done", "failed")
         # Flushing a bare first record would cost each task a disk round trip, to protect nothing.
         files.write_json(
-            self.file("record.json"), record, durable=is_final or record["attempts"] > 0
+            self.file("record.json"), record, durable=has_verdict(record) or record["attempts"] > 0
         )
         if record["state"] == "done":
             self.stamp()
@@ -82,7 +99,7 @@ class Execution:
 
     def save_submission(self, submission: Submission | None) -> None:
         if submission is None:
-            files.remove(self.file("environment.sh"))  # OAR's copy of it, which may hold secrets
+            files.remove(self.file(ENVIRONMENT_FILE))
             files.remove(self.file("submission.json"))
         else:
             files.write_json(self.file("submission.json"), submission, durable=True)
@@ -105,6 +122,9 @@ class Execution:
         """Left by the command's shell if the command ended before any warning."""
         code = files.read_json(self.file("exit"))
         return code if isinstance(code, int) else None
+
+    def exit_time(self) -> float:
+        return os.stat(self.file("exit")).st_mtime
 
     def sibling(self, key: str) -> Execution:
         return Execution(f"{self.results}/store/{key}")

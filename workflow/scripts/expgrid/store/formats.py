@@ -7,6 +7,8 @@ from typing import Any, Literal, TypedDict
 from expgrid.store.processes import Identity
 
 FORMAT = 1
+FOREIGN_EXECUTOR = "other"
+"""The back end of a task that some Snakemake executor plugin submits."""
 # Stored results must always open: a field that is added later is optional, or needs a new format.
 FIELDS_OF_EVERY_RECORD = frozenset(
     {"stage", "name", "grid", "version", "definition", "command", "command_digest", "inputs"}
@@ -68,6 +70,10 @@ class Record(TypedDict):
     mem: int | None
     handed_back: str | None
     """The submission whose runner left the next attempt to the controller."""
+
+
+def has_verdict(record: Record | None) -> bool:
+    return record is not None and record["state"] in ("done", "failed")
 
 
 class TeamPart(TypedDict):

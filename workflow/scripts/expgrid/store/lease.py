@@ -25,8 +25,8 @@ class Holder(NamedTuple):
     beat: float
     """When it last showed life."""
     process: processes.Identity | None
-    job: str | None
-    """The token of the scheduler's job that it runs in."""
+    token: str | None
+    """That of the scheduler's job that it runs in."""
 
     def presence(self) -> Literal["alive", "silent", "gone"]:
         if self.process is None:
@@ -62,14 +62,14 @@ class Lease:
                 return Holder(number, beat, None, None)
         return Holder(0, 0.0, None, None)
 
-    def take_from(self, holder: Holder, job: str | None = None) -> bool:
+    def take_from(self, holder: Holder, token: str | None = None) -> bool:
         """Succeed `holder`, alive or not, unless somebody else already has."""
         number = holder.number + 1
         path = self._path(number)
         scratch = files.scratch_name(path)
         try:
             with open(scratch, "w") as file:
-                json.dump({"process": processes.identify(os.getpid()), "job": job}, file)
+                json.dump({"process": processes.identify(os.getpid()), "job": token}, file)
             # Over NFS a link that worked can report failure; the link count tells.
             with suppress(FileExistsError):
                 os.link(scratch, path)

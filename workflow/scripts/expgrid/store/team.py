@@ -92,7 +92,7 @@ class Team:
         """Trainers that are not done, and their workers."""
         members = [_member(execution) for execution in self.executions]
         training = {
-            m.execution.key for m in members if not m.trainers and _state(m.execution) != "done"
+            m.execution.key for m in members if not m.trainers and m.execution.state() != "done"
         }
         return [m for m in members if training.intersection(m.trainers or [m.execution.key])]
 
@@ -100,20 +100,20 @@ class Team:
         """Whether another round is called for: some trainer is unfinished, and none has failed."""
         members = self.unfinished()
         return bool(members) and not any(
-            _state(member.execution) == "failed" or member.execution.has("cancel")
+            member.execution.state() == "failed" or member.execution.has("cancel")
             for member in members
         )
 
     def wind_up(self) -> None:
         """Give every member its verdict, once no further round will come."""
         members = [_member(execution) for execution in self.executions]
-        failed = [m.task["label"] for m in members if _state(m.execution) == "failed"]
+        failed = [m.task["label"] for m in members if m.execution.state() == "failed"]
         for member in members:
             lease = member.execution.lease()
             holder = lease.holder()
             if (
                 holder.presence() == "gone"
-                and _state(member.execution) == "queued"
+                and member.execution.state() == "queued"
                 and lease.take_from(holder)
             ):
                 try:
@@ -137,15 +137,10 @@ def _close(member: Member, record: Record, failed: list[str]) -> None:
 
 
 def _has_outlived_trainers(member: Member) -> bool:
-    states = {_state(member.execution.sibling(key)) for key in member.trainers}
+    states = {member.execution.sibling(key).state() for key in member.trainers}
     return states == {"done"}
 
 
 def _member(execution: Execution) -> Member:
     record = execution.record()
     return Member(execution, execution.task(), record["mem"] if record else None)
-
-
-def _state(execution: Execution) -> str:
-    record = execution.record()
-    return record["state"] if record else "failed"

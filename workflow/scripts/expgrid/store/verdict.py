@@ -9,7 +9,7 @@ import time
 from expgrid.errors import abridge
 from expgrid.store import team
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Outcome, Record, TaskFile, TeamPart
+from expgrid.store.formats import Outcome, Reason, Record, TaskFile, TeamPart
 from expgrid.units import format_duration, format_memory
 
 _RETRIED = ("exit", "oom", "gpu-oom", "lost")
@@ -99,6 +99,11 @@ def renew(record: Record, task: TaskFile) -> None:
     record["state"], record["reason"], record["detail"] = "queued", None, ""
 
 
+def needs_more_memory(record: Record) -> bool:
+    """A job that a scheduler starts again keeps its request, so this takes a new one."""
+    return bool(record["history"]) and record["mem"] != record["history"][-1]["mem"]
+
+
 def missing_outputs(execution: Execution, task: TaskFile) -> list[str]:
     def exists(pattern: str) -> bool:
         matches = glob.iglob(pattern, root_dir=execution.out, recursive=True)
@@ -107,6 +112,6 @@ def missing_outputs(execution: Execution, task: TaskFile) -> list[str]:
     return [pattern for pattern in task["outputs"] if not exists(pattern)]
 
 
-def failure_line(execution: Execution, record: Record, label: str) -> str:
+def failure_line(execution: Execution, label: str, reason: Reason | None, detail: str) -> str:
     log = os.path.relpath(execution.file("stderr.log"))
-    return f"{label} failed ({record['reason']}): {record['detail']}\n    log: {log}"
+    return f"{label} failed ({reason}): {detail}\n    log: {log}"

@@ -22,16 +22,15 @@ from expgrid.backends.base import (
     TryLater,
     Unreachable,
 )
-from expgrid.backends.commands import call, one_line, refusal
+from expgrid.backends.commands import call, one_line, refusal, require_confirmed
 from expgrid.backends.oar.environment import write_environment
 from expgrid.backends.oar.hosts import is_named
 from expgrid.backends.oar.jobs import read_endings, read_jobs
 from expgrid.backends.oar.placement import Placer
 from expgrid.backends.oar.request import Placement, oarsub_line
 from expgrid.errors import UserError
-from expgrid.runner.nodes.oar import ENVIRONMENT_FILE
-from expgrid.store import files
 from expgrid.store.execution import Execution
+from expgrid.store.formats import has_verdict
 
 if TYPE_CHECKING:
     from expgrid.project import Project
@@ -95,14 +94,10 @@ class OarBackend(Scheduler):
     def submit(self, order: Order) -> str:
         placement = self._placer.place(order.task)
         write_environment(order.execution, os.environ, order.task["settings"]["export"])
-        try:
-            if placement.hosts:
-                with suppress(Refused):  # those hosts may lack something else that it asks for
-                    return self._oarsub(order, placement)
-            return self._oarsub(order, placement._replace(hosts=()))
-        except (Refused, TryLater):
-            files.remove(order.execution.file(ENVIRONMENT_FILE))
-            raise
+        if placement.hosts:
+            with suppress(Refused):  # those hosts may lack something else that it asks for
+                return self._oarsub(order, placement)
+        return self._oarsub(order, placement._replace(hosts=()))
 
     def query(self, submitted: Sequence[Submitted]) -> dict[str, JobStatus]:
         jobs = read_jobs([submission for _, submission in submitted])
@@ -121,9 +116,7 @@ class OarBackend(Scheduler):
         return statuses
 
     def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
-        # A job that OAR has not confirmed is not deleted by id alone; its runner will not start.
-        if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
-            raise Unreachable(f"{unconfirmed[0].detail}; queued jobs will not start their commands")
+        require_confirmed(jobs)
         # oardel kills without warning, so runners first get the time to stop their commands.
         at_work = [job for job in jobs if job[0].lease().holder().is_beating()]
         _oardel([status for execution, status in jobs if (execution, status) not in at_work])
@@ -132,9 +125,7 @@ class OarBackend(Scheduler):
             deadline = began + execution.task()["grace"] + _RECORD_SECONDS
             while execution.lease().holder().is_beating() and time.monotonic() < deadline:
                 time.sleep(0.1)
-        _oardel([status for execution, status in at_work if not _has_verdict(execution)])
-        for execution, _ in jobs:
-            files.remove(execution.file(ENVIRONMENT_FILE))
+        _oardel([status for execution, status in at_work if not has_verdict(execution.record())])
 
     def _oarsub(self, order: Order, placement: Placement) -> str:
         answer = call(oarsub_line(order, placement, allows_colon=self._is_oar_2))
@@ -170,11 +161,6 @@ class OarBackend(Scheduler):
         with suppress(Unreachable):
             return bool(re.search(r"version\s*:\s*2\.", call(["oarsub", "--version"]).stdout))
         return False
-
-
-def _has_verdict(execution: Execution) -> bool:
-    record = execution.record()
-    return record is not None and record["state"] in ("done", "failed")
 
 
 def _oardel(statuses: Sequence[JobStatus]) -> None:

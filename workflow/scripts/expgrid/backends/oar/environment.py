@@ -11,9 +11,8 @@ import shlex
 from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from expgrid.runner.nodes.oar import ENVIRONMENT_FILE
 from expgrid.store import files
-from expgrid.store.execution import RUNNER_LOG, Execution
+from expgrid.store.execution import ENVIRONMENT_FILE, RUNNER_LOG, Execution
 
 # These describe the login session or the submitting host, or bash does not let them be set.
 _LEFT_BEHIND = (

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from expgrid import runner
 from expgrid.backends.base import Order
-from expgrid.runner.nodes.oar import CHECKPOINT_SIGNAL, ENVIRONMENT_FILE, resubmits_itself
-from expgrid.store.execution import RUNNER_LOG
+from expgrid.runner.nodes.oar import CHECKPOINT_SIGNAL, resubmits_itself
+from expgrid.store.execution import ENVIRONMENT_FILE, RUNNER_LOG
 from expgrid.store.formats import TaskFile
 
 # Leaves a very short task the time to start, and its job the minute that resubmission takes.

@@ -30,12 +30,13 @@ from expgrid.errors import describe
 from expgrid.pool import board
 from expgrid.pool.line import Ticket
 from expgrid.pool.placement import BEHIND, Need
+from expgrid.pool.runtime import share_agent
 from expgrid.pool.settings import Settings, settings_of
-from expgrid.pool.ssh import Host, share_agent
+from expgrid.pool.ssh import Host
 from expgrid.pool.survey import Survey
 from expgrid.store import files
 from expgrid.store.execution import RUNNER_LOG, Execution
-from expgrid.store.formats import Record, Submission
+from expgrid.store.formats import Record, Submission, has_verdict
 
 if TYPE_CHECKING:
     from expgrid.project import Project
@@ -139,7 +140,7 @@ class PoolBackend(Scheduler):
         survey: Survey | None,
     ) -> JobStatus:
         job_id = submission["token"][:8]
-        if record is None or record["state"] in ("done", "failed"):
+        if record is None or has_verdict(record):
             return JobStatus("ended", job_id)
         host = record["history"][-1]["host"] if record["state"] == "running" else ""
         if survey and survey.silence:

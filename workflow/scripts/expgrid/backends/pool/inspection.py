@@ -14,10 +14,11 @@ from expgrid.backends.base import Demand
 from expgrid.errors import UserError
 from expgrid.gpus.choice import Request
 from expgrid.pool import board, ssh
-from expgrid.pool.mirror import covering_mount
+from expgrid.pool.paths import covering_mount
 from expgrid.pool.placement import Need
+from expgrid.pool.protocol import Answer, parse_answer, quote_path
 from expgrid.pool.settings import Settings
-from expgrid.pool.ssh import Answer, Host, NoAnswer, quote_path
+from expgrid.pool.ssh import Host, NoAnswer
 from expgrid.pool.survey import Survey, read_survey, survey_script
 from expgrid.units import count, format_memory
 
@@ -51,7 +52,7 @@ class Inspection:
                 scripts[host] |= dict.fromkeys(self._questions(settings))
         texts = survey_now({host: "\n".join(lines) for host, lines in scripts.items()})
         self.surveys = {host: read_survey(text) for host, text in texts.items()}
-        self._answers = {host: ssh.parse_answer(text) for host, text in texts.items()}
+        self._answers = {host: parse_answer(text) for host, text in texts.items()}
 
     def check(self, demands: Sequence[Demand]) -> list[str]:
         """Raises UserError, and returns warnings."""

@@ -20,7 +20,7 @@ from expgrid.backends.base import (
     TryLater,
     Unreachable,
 )
-from expgrid.backends.commands import call, one_line, refusal
+from expgrid.backends.commands import call, one_line, refusal, require_confirmed
 from expgrid.backends.settle import settle
 from expgrid.backends.slurm.queue import SlurmJob, read_accounts, read_queue
 from expgrid.backends.slurm.request import job_name, sbatch_line
@@ -32,7 +32,7 @@ from expgrid.store.formats import Submission
 if TYPE_CHECKING:
     from expgrid.project import Project
 
-_FULL = r"MaxSubmit|GrpSubmit|temporarily|Job dependency problem"
+_NOT_NOW = r"MaxSubmit|GrpSubmit|temporarily|Job dependency problem|configuration source"
 _NO_ANSWER = (
     r"Unable to contact|timed out|Zero Bytes|Connection refused|standby mode|[Mm]unge"
     r"|Communication|Unexpected message|Transport endpoint|authentication error"
@@ -121,7 +121,7 @@ class SlurmBackend(Scheduler):
         message = one_line(answer.stderr + answer.stdout) or "sbatch printed no job id"
         if re.search(_NO_ANSWER, message) or answer.returncode == 0:
             raise Unreachable(message)
-        if re.search(_FULL, message) and (order.after or "dependency" not in message):
+        if re.search(_NOT_NOW, message) and (order.after or "dependency" not in message):
             raise TryLater(message)
         raise refusal(message, order.task, _SUSPECTS)
 
@@ -149,9 +149,7 @@ class SlurmBackend(Scheduler):
         }
 
     def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
-        # A job that Slurm has not confirmed is not deleted by id alone; its runner will not start.
-        if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
-            raise Unreachable(f"{unconfirmed[0].detail}; queued jobs will not start their commands")
+        require_confirmed(jobs)
         if ids := sorted({status.id for _, status in jobs if status.id}):
             answer = call(["scancel", *ids])
             if re.search(_NO_ANSWER, answer.stderr):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from expgrid import runner
 from expgrid.backends.base import Order
-from expgrid.runner.nodes.slurm import task_geometry
+from expgrid.runner.slurm_geometry import task_geometry
 from expgrid.store.execution import RUNNER_LOG
 from expgrid.store.team import Member
 

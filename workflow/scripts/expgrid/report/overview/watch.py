@@ -83,4 +83,4 @@ def _frames(look: Look) -> Iterator[Frame]:
 
 def _involves_scheduler(found: Stored) -> bool:
     """Also if it has just ended: looking at it may have cost a query all the same."""
-    return bool(found.job or found.reason == "submit" or any(a.job for a in found.history))
+    return bool(found.status or found.reason == "submit" or any(a.job for a in found.history))

@@ -10,7 +10,7 @@ from expgrid.runner.command import Command
 from expgrid.runner.detached import DetachedCommand
 from expgrid.runner.detached import Wait as Wait
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Attempt, Outcome, Record, TaskFile
+from expgrid.store.formats import FOREIGN_EXECUTOR, Attempt, Outcome, Record, TaskFile
 from expgrid.store.processes import Identity, hostname
 
 
@@ -77,7 +77,7 @@ class Node:
 
 
 def node_for(execution: Execution, task: TaskFile) -> Node:
-    if task["backend"] == "other":
+    if task["backend"] == FOREIGN_EXECUTOR:
         return Node(execution, task)
     node: Node = import_module(f"{__name__}.{task['backend']}").NODE(execution, task)
     return node

@@ -9,17 +9,18 @@ import signal
 import time
 from contextlib import suppress
 
+from expgrid.gpus import BY_BUS
 from expgrid.gpus.probe import ProbeError, probe
 from expgrid.runner.command import NotStarted
 from expgrid.runner.nodes import Node, Wait
 from expgrid.store import files
-from expgrid.store.execution import Execution
+from expgrid.store.execution import ENVIRONMENT_FILE, Execution
 from expgrid.store.folder import Store
-from expgrid.store.formats import Outcome, Record, TaskFile
+from expgrid.store.formats import Outcome, Record, TaskFile, has_verdict
 from expgrid.store.lease import Lease
+from expgrid.store.verdict import needs_more_memory
 from expgrid.units import format_duration
 
-ENVIRONMENT_FILE = "environment.sh"
 # Ignored by default, so it cannot kill a runner that is still starting. OAR repeats it.
 CHECKPOINT_SIGNAL = signal.SIGURG
 # OAR resubmits an idempotent job that exits with this status after more than 60 s.
@@ -74,13 +75,12 @@ class OarNode(Node):
         return devices[:wanted]
 
     def environment(self, gpus: list[str]) -> dict[str, str]:
-        # By default CUDA puts the fastest card first, and its numbers differ from OAR's.
-        return super().environment(gpus) | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        return super().environment(gpus) | BY_BUS
 
     def release(self) -> None:
         with suppress(OSError):
-            if (record := self.execution.record()) and record["state"] in ("done", "failed"):
-                files.remove(self.execution.file(ENVIRONMENT_FILE))  # it may hold secrets
+            if has_verdict(self.execution.record()):
+                files.remove(self.execution.file(ENVIRONMENT_FILE))
 
     def seconds_left(self) -> float:
         return math.inf if self._is_cut_short() else self._until_walltime()
@@ -97,12 +97,11 @@ class OarNode(Node):
         return "timeout" if is_walltime and self.task["on_timeout"] != "done" else "preempted"
 
     def hand_back(self, record: Record, *, was_preempted: bool) -> int:
-        has_more_memory = bool(record["history"]) and record["mem"] != record["history"][-1]["mem"]
         conditions = (
             *self.task["settings"]["properties"],
             *self.task["settings"]["gpu_properties"],
         )
-        if has_more_memory and any("{mem}" in condition for condition in conditions):
+        if needs_more_memory(record) and any("{mem}" in condition for condition in conditions):
             return 1  # a resubmission would repeat the old request
         if self._is_warned or resubmits_itself(self.task):
             self._outlast_short_job_rule()

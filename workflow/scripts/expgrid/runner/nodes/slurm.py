@@ -7,13 +7,12 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Sequence
 
 from expgrid.runner.command import NotStarted
 from expgrid.runner.nodes import Node, Wait
 from expgrid.store.execution import Execution
 from expgrid.store.formats import Record, TaskFile
-from expgrid.store.team import Member
+from expgrid.store.verdict import needs_more_memory
 
 # To write the record and requeue before Slurm ends the job for good.
 _MARGIN_SECONDS = 5
@@ -51,7 +50,7 @@ class SlurmNode(Node):
     def hand_back(self, record: Record, *, was_preempted: bool) -> int:
         if was_preempted:
             return 0  # Slurm does not requeue a job that fails during its grace time
-        needs_new_job = self._has_lost_gpus or has_outgrown_its_job(record)
+        needs_new_job = self._has_lost_gpus or needs_more_memory(record)
         if self.task["settings"]["requeue"] and not needs_new_job:
             requeue(self.job_id() or "")
         return 1  # if the job is not requeued, jobs that depend on it must not start
@@ -66,23 +65,6 @@ def _has_no_gres(job_id: str) -> bool:
         return False
     granted = re.findall(r"CPU_IDs=.*\bGRES=(\S*)", answer.stdout)
     return bool(granted) and set(granted) <= {"", "(null)"}
-
-
-def has_outgrown_its_job(record: Record) -> bool:
-    """A requeued job keeps its memory, so a larger request takes a new one."""
-    return bool(record["history"]) and record["mem"] != record["history"][-1]["mem"]
-
-
-def task_geometry(group: Sequence[Member]) -> dict[str, object]:
-    """Options for sbatch, and for srun, which does not inherit them all. Unset ones are false."""
-    _, task, mem = group[0]
-    model = task["gpu_type"] or task["settings"]["gpu_type"]
-    gpus = task["gpus"] and ":".join(filter(None, [model, str(task["gpus"])]))
-    common = {"ntasks": len(group), "cpus-per-task": task["cpus"]}
-    if len(group) == 1:
-        return {"nodes": 1, **common, "mem": mem and f"{mem}M", "gres": gpus and f"gpu:{gpus}"}
-    per_cpu = mem and f"{math.ceil(mem / (task['cpus'] or 1))}M"
-    return {**common, "mem-per-cpu": per_cpu, "gpus-per-task": gpus}
 
 
 def requeue(job_id: str) -> None:

@@ -8,7 +8,6 @@ import time
 from expgrid.errors import UserError
 from expgrid.runner.command import Command
 from expgrid.runner.nodes import node_for
-from expgrid.runner.nodes.slurm import has_outgrown_its_job
 from expgrid.runner.team.round import Round
 from expgrid.runner.team.starters import Started, start_here, start_in_slurm
 from expgrid.runner.tenure import Tenure
@@ -16,6 +15,7 @@ from expgrid.store import verdict
 from expgrid.store.execution import Execution
 from expgrid.store.lease import Lease
 from expgrid.store.team import Member, Team, give_cue
+from expgrid.store.verdict import needs_more_memory
 
 _TICK_SECONDS = 0.2
 _GPU_PAUSE_SECONDS = 2
@@ -89,7 +89,7 @@ class Captain:
     def _hand_back(self) -> int:
         """A trainer that needs more memory speaks for the team, since it needs a new job."""
         records = [(m, r) for m in self._team.unfinished() if (r := m.execution.record())]
-        member, record = max(records, key=lambda pair: has_outgrown_its_job(pair[1]))
+        member, record = max(records, key=lambda pair: needs_more_memory(pair[1]))
         self._tenure.end()
         node = node_for(member.execution, member.task)
         return node.hand_back(record, was_preempted=self._tenure.is_stopping)

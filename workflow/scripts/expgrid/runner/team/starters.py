@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from expgrid import runner
-from expgrid.gpus import claims
-from expgrid.gpus.choice import Claim, Policy, Request, choose
-from expgrid.gpus.probe import Gpu, ProbeError, probe
-from expgrid.runner.nodes.slurm import task_geometry
+from expgrid.gpus import BY_BUS
+from expgrid.gpus.booking import book
+from expgrid.gpus.claims import HeldClaim
+from expgrid.runner.slurm_geometry import task_geometry
+from expgrid.runner.team.member import CLAIM_VARIABLE
 from expgrid.store.team import Member
 
 _MEMBER = runner.python_line("expgrid.runner.team")
@@ -22,48 +23,18 @@ class Started(NamedTuple):
     members: Sequence[Member]
 
 
-def place(
-    members: Sequence[Member], gpus: Sequence[Gpu], held: Mapping[str, list[Claim]]
-) -> dict[str, list[Gpu]] | str:
-    """GPUs for all of the members, by label, or what stands in the way."""
-    taken, placed = {uuid: list(found) for uuid, found in held.items()}, {}
-    # The choosiest first: a named model, then whole cards, then large shares.
-    tasks = [member.task for member in members if member.task["gpus"]]
-    for task in sorted(tasks, key=lambda t: (not t["gpu_type"], -(t["gpu_mem"] or 2**40))):
-        settings = task["settings"]
-        allowed = [gpu for gpu in gpus if gpu.is_among(settings["gpus"])]
-        request = Request(task["gpus"], task["gpu_type"], task["gpu_mem"])
-        chosen = choose(allowed, taken, request, Policy(settings["free"], settings["free_below"]))
-        if isinstance(chosen, str):
-            return f"{request} for {task['label']}: {chosen}"
-        placed[task["label"]] = chosen
-        for gpu in chosen:
-            claim = Claim(task["label"], task["gpu_mem"], lambda _: False)
-            taken.setdefault(gpu.uuid, []).append(claim)
-    return placed
-
-
 def start_here(members: Sequence[Member], env: dict[str, str]) -> list[Started] | str:
-    """Takes every member's GPUs at once, so that two teams cannot each hold half."""
-    if not any(member.task["gpus"] for member in members):
-        return [_start_one(member, env, []) for member in members]
-    try:
-        gpus = probe()
-    except ProbeError as error:
-        return f"GPUs: {error}"
-    with claims.deciding():
-        if isinstance(placed := place(members, gpus, claims.live_claims()), str):
-            return placed
-        return [_start_one(member, env, placed.get(member.task["label"], [])) for member in members]
+    """Or what to wait for."""
+    if isinstance(booked := book([member.task for member in members]), str):
+        return booked
+    return [_start_one(member, env, booked.get(member.task["label"])) for member in members]
 
 
-def _start_one(member: Member, env: dict[str, str], gpus: list[Gpu]) -> Started:
-    task = member.task
-    env = env | dict.fromkeys(runner.THREAD_VARIABLES, str(task["cpus"] or 1))
-    env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
-    env["CUDA_VISIBLE_DEVICES"] = ",".join(str(gpu.number) for gpu in gpus)
-    uuids = [gpu.uuid for gpu in gpus]
-    held = [claims.HeldClaim(uuids, task["label"], task["gpu_mem"]).descriptor] if gpus else []
+def _start_one(member: Member, env: dict[str, str], claim: HeldClaim | None) -> Started:
+    env = env | BY_BUS | dict.fromkeys(runner.THREAD_VARIABLES, str(member.task["cpus"] or 1))
+    env["CUDA_VISIBLE_DEVICES"] = ",".join(str(gpu.number) for gpu in claim.gpus) if claim else ""
+    held = [claim.descriptor] if claim else []
+    env[CLAIM_VARIABLE] = "".join(map(str, held))
     process = subprocess.Popen([*_MEMBER, "", member.execution.path], env=env, pass_fds=held)
     for descriptor in held:  # the claim now lasts as long as that supervisor
         os.close(descriptor)

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
+from expgrid.gpus import BY_BUS
 from expgrid.gpus.choice import Policy
 from expgrid.gpus.probe import Gpu
 from expgrid.pool import board, container, ssh
@@ -14,12 +15,14 @@ from expgrid.pool.container import Scripts
 from expgrid.pool.line import Ticket
 from expgrid.pool.mirror import CopyFailed, Mirror
 from expgrid.pool.placement import BEHIND, Need, Placer
+from expgrid.pool.protocol import parse_answer
 from expgrid.pool.settings import settings_of
 from expgrid.pool.ssh import Host, NoAnswer, Session
 from expgrid.pool.survey import Label, Survey, container_row, read_survey, survey_script
-from expgrid.runner.command import NotStarted, portable_start
+from expgrid.runner.command import NotStarted
 from expgrid.runner.nodes import Node, Wait
 from expgrid.runner.nodes.pool.attempt import ContainerAttempt
+from expgrid.runner.shell import portable_start
 from expgrid.store.execution import Execution
 from expgrid.store.formats import Attempt, Record, TaskFile
 
@@ -31,7 +34,7 @@ class PoolNode(Node):
     def __init__(self, execution: Execution, task: TaskFile) -> None:
         super().__init__(execution, task)
         self._settings = settings = settings_of(task)
-        policy = Policy(settings["free"], settings["free_below"])
+        policy = Policy.of(settings)
         self._placer = Placer(Need.of(task), policy, settings["cpus"])
         self._refusals: dict[str, str] = {}
         self._failed_copies: Counter[str] = Counter()
@@ -68,7 +71,7 @@ class PoolNode(Node):
         # A container numbers its own GPUs from 0, unless it is privileged and sees them all.
         sees_all = any(word.startswith("--privileged") for word in self._settings["docker_args"])
         devices = [gpu.uuid if sees_all else str(n) for n, gpu in enumerate(self._cards)]
-        return {"CUDA_VISIBLE_DEVICES": ",".join(devices), "CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
+        return {"CUDA_VISIBLE_DEVICES": ",".join(devices)} | BY_BUS
 
     def spawn(self, variables: dict[str, str], seconds: float) -> ContainerAttempt:
         assert self._attempt
@@ -129,7 +132,7 @@ class PoolNode(Node):
             text = self._lock.ask(container.LOCK + survey_script(), patience, is_last=False)
         except NoAnswer as silence:
             text = str(silence)
-        survey, answer = read_survey(text), ssh.parse_answer(text)
+        survey, answer = read_survey(text), parse_answer(text)
         placed = self._placer.place(host.name, survey, ahead)
         if answer and answer["busy"]:
             placed = answer["busy"][0]

@@ -10,10 +10,11 @@ from contextlib import suppress
 
 from expgrid.errors import UserError
 from expgrid.pool import board, line, ssh
-from expgrid.pool.container import Scripts
+from expgrid.pool.container import Scripts, has_recorded_end
 from expgrid.pool.mirror import CopyFailed, Mirror, MirrorGone
+from expgrid.pool.protocol import Answer, parse_answer
 from expgrid.pool.settings import settings_of
-from expgrid.pool.ssh import Answer, Host, NoAnswer, Session
+from expgrid.pool.ssh import Host, NoAnswer, Session
 from expgrid.runner.command import NotStarted
 from expgrid.runner.detached import DetachedCommand, Ending, Wait
 from expgrid.store import files
@@ -49,7 +50,7 @@ class ContainerAttempt(DetachedCommand):
         assert self._session
         answer = None
         with suppress(NoAnswer):  # it may have started; waiting for it will tell
-            answer = ssh.parse_answer(self._session.ask(self._start_script, _START_SECONDS))
+            answer = parse_answer(self._session.ask(self._start_script, _START_SECONDS))
         self._hang_up()
         if answer and answer["refused"]:
             self.refusal = _dockers_words(answer["refused"])
@@ -68,7 +69,7 @@ class ContainerAttempt(DetachedCommand):
         with suppress(NoAnswer):
             if (heard := self._session.listen(0)) is None:
                 return False
-            answer = ssh.parse_answer(heard)
+            answer = parse_answer(heard)
             if answer and re.match("exited|dead|created|gone", "".join(answer["state"])):
                 self._last_words = answer
                 self._announce()
@@ -106,9 +107,7 @@ class ContainerAttempt(DetachedCommand):
     def close(self) -> None:
         """The container is removed only once its verdict is on disk."""
         self._hang_up()
-        record = self._execution.record()
-        history = record["history"] if record else []
-        if not self._is_given_up and any(a["job_id"] == self.name and a["ended"] for a in history):
+        if not self._is_given_up and has_recorded_end(self._execution, self.name):
             # After a pause, since Docker is now starting the next task on this GPU.
             ssh.tell(self.host, f"sleep 2\n{self.scripts.remove()}")
 

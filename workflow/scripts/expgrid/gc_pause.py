@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def bulk_allocation() -> Iterator[None]:
+def gc_paused() -> Iterator[None]:
     """Also a decorator, for code that makes many objects and keeps them."""
     was_enabled = gc.isenabled()
     gc.disable()
