@@ -120,6 +120,8 @@ class Staged(Project):
             record = execution.record()
             record.update(state=state, reason=reason, detail=detail, attempts=1, history=[attempt])
             Path(execution.file("record.json")).write_text(json.dumps(record))
+            if state == "done":
+                execution.stamp()
 
 
 def hostile_project(root):
