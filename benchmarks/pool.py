@@ -2,7 +2,7 @@
 
     python benchmarks/pool.py HOST IMAGE [--ssh-config FILE] [--folder SHARED_FOLDER]
 
-It uses GPU 0 of the host, which must be free. docs/ssh-docker.md has the figures.
+It uses GPU 0 of the host, which must be free. docs/performance.md has the figures.
 """
 
 import argparse
