@@ -159,3 +159,7 @@ def test_init_keeps_a_config_file_that_is_not_a_grid(project):
     assert "snakemake --configfile FILE" in project.expgrid("init", "hydra").out
     assert hydras.read_text() == "defaults: [model]"
     assert (project.root / "hydra/workflow/Snakefile").exists()
+
+
+def test_the_installed_program_ends_well_after_a_subcommand_named_like_a_module(project):
+    assert "0 unused executions" in project.run("expgrid", "gc").out

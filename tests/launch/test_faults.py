@@ -64,6 +64,21 @@ def test_cancel_warns_a_command_whose_runner_is_dead(project):
     assert project.status()["train/a.0"]["reason"] == "cancelled"
 
 
+def test_a_command_that_is_signalled_before_its_leader_and_exits_0_is_not_done(project):
+    """In Slurm's order: CONT to all, then TERM from the youngest process to the oldest."""
+    project.grid(HOLDING.replace("hold", "save_on_warning; echo $$ > {dir}/pid; hold"))
+    launch = project.start("--config", "select=a.0")
+    project.wait_until_holding("a.0")
+    runner, first = Lease(str(folder(project, "a"))).holder().process, leader(project, "a")
+    os.kill(runner["pid"], signal.SIGCONT)
+    os.kill(int((folder(project, "a") / "out/pid").read_text()), signal.SIGTERM)
+    wait_for(lambda: not os.path.exists(f"/proc/{first['pid']}"))  # the runner has seen it end
+    os.kill(runner["pid"], signal.SIGTERM)
+    project.release()
+    launch.finish()
+    assert [a["outcome"] for a in project.record("train/a.0")["history"]] == ["preempted", "done"]
+
+
 def test_an_input_that_is_edited_during_a_task_is_noted(project):
     project.write("data.txt", "first")
     project.grid(HOLDING + "        inputs: [data.txt]\n")

@@ -20,3 +20,7 @@ def gc_paused() -> Iterator[None]:
             gc.freeze()
             gc.unfreeze()
             gc.enable()
+
+
+def skip_collections_at_exit() -> None:
+    gc.freeze()

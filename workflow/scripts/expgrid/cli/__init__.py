@@ -7,7 +7,6 @@ the one that is asked for is imported.
 from __future__ import annotations
 
 import argparse
-import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from importlib import import_module
 from keyword import iskeyword
 
 from expgrid.errors import UserError, describe
-from expgrid.gc_pause import gc_paused
+from expgrid.gc_pause import gc_paused, skip_collections_at_exit
 
 COMMANDS = {
     "init": "make a new project that uses the installed workflow",
@@ -67,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     status = main()
-    gc.freeze()  # spares the interpreter's exit its collections
+    skip_collections_at_exit()
     return status
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import select
 import signal
+import time
 
 STOP_SIGNALS = ("TERM", "INT", "HUP", "USR1", "USR2")
 
@@ -13,9 +15,12 @@ class Signals:
     def __init__(self) -> None:
         self.is_stopping = False
         """Whether somebody, usually the scheduler, has asked the runner to stop."""
+        self.continued_at = -math.inf
+        """When CONT last came, which Slurm sends to a whole job before TERM."""
         self._reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.signal(signal.SIGCONT, self._continue)
         # Having handlers also undoes nohup: the command could not trap an ignored signal.
         for name in STOP_SIGNALS:
             signal.signal(signal.Signals[f"SIG{name}"], self._stop)
@@ -26,3 +31,6 @@ class Signals:
 
     def _stop(self, *_: object) -> None:
         self.is_stopping = True
+
+    def _continue(self, *_: object) -> None:
+        self.continued_at = time.monotonic()

@@ -13,6 +13,7 @@ from expgrid.store.formats import Submission
 from expgrid.store.lease import BEAT_SECONDS, Holder, Lease
 
 _LONGEST_SLEEP_SECONDS = 0.5
+_STOP_FOLLOWS_SECONDS = 5
 
 
 class Tenure:
@@ -28,6 +29,12 @@ class Tenure:
     @property
     def is_stopping(self) -> bool:
         return self._signals.is_stopping
+
+    def is_about_to_be_stopped(self) -> bool:
+        """Waits to find out, if CONT has just come. That may also end a mere suspension."""
+        left = self._signals.continued_at + _STOP_FOLLOWS_SECONDS - time.monotonic()
+        self.wait_while(lambda: not self.is_stopping, left)
+        return self.is_stopping
 
     def begin(self, submission: Submission | None) -> Holder | None:
         """Returns the last holder, or None if the work is not ours."""

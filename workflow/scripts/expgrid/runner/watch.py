@@ -11,6 +11,7 @@ from expgrid.runner.command import Command
 from expgrid.runner.detached import DetachedCommand, Ending, Wait
 from expgrid.runner.nodes import Node
 from expgrid.runner.tenure import Tenure
+from expgrid.store import files
 from expgrid.store.formats import Outcome, Record
 
 _LEFTOVER_SECONDS = 2
@@ -37,6 +38,9 @@ class Watch:
                 command.send(self._task["signal"])
             else:
                 self._tenure.sleep(until_warning)
+        # Slurm signals children first, so the command may have answered before its leader knew.
+        if is_doubtful := self._tenure.is_about_to_be_stopped():
+            files.remove(self._execution.file("exit"))
         if attempt["outcome"] is None and self._execution.exit_code() is None:
             # Signalled from outside. If that was the scheduler, our own signal is on its way.
             self._tenure.wait_while(lambda: self.stop_request() is None, 1)
@@ -46,7 +50,7 @@ class Watch:
         elif command.has_survivors():
             self.end_family(command, _LEFTOVER_SECONDS)
 
-        code = self._execution.exit_code()
+        code = None if is_doubtful else self._execution.exit_code()
         if code is None and attempt["outcome"] is not None:
             return Ending()
         if code is None and not (code := command.status()):
