@@ -1,6 +1,7 @@
 """Slurm, in a partition whose jobs can be preempted."""
 
 import os
+import re
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -51,8 +52,8 @@ def _kill_step_daemons(node):
 
 def stop_host(round_):
     node = round_.victim()[0].host
-    try:
-        with round_.hurting(node):
+    with round_.hurting(node):
+        try:
             lab("halt", node)
             slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=chaos")
             _kill_step_daemons(node)
@@ -60,9 +61,15 @@ def stop_host(round_):
             while on_it := [p for p in witness.processes(round_.root) if mark in p.env]:
                 for process in on_it:
                     process.signal()
-        round_.pause(3)
-    finally:
-        lab("up")
+            round_.pause(3)
+        finally:
+            lab("up")
+        # Slurm's orders to end the node's jobs arrive only now, and can hit their next attempts.
+        round_.wait(
+            lambda: re.search(r"Agent count: +0\b", slurm("sdiag")),
+            "Slurm to deliver its orders",
+            relaunching=False,
+        )
 
 
 FAULTS = (preempt, stop_scheduler, stop_host)

@@ -111,7 +111,7 @@ StorageUser=slurm
 StoragePass=$(<"$D/etc/db.pass")
 CONF
   # These wrappers find the cluster even when a caller drops SLURM_* variables.
-  for c in srun sbatch squeue sacct sacctmgr scancel scontrol sinfo sshare; do
+  for c in srun sbatch squeue sacct sacctmgr scancel scontrol sdiag sinfo sshare; do
     printf '#!/bin/sh\nSLURM_CONF=%s exec /usr/bin/%s "$@"\n' "$SLURM_CONF" $c >"$D/bin/$c"
     chmod +x "$D/bin/$c"
   done

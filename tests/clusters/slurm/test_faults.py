@@ -41,6 +41,18 @@ def assert_one_attempt_at_a_time(project, outcomes):
     assert project.pulses("a.0") == sorted(project.pulses("a.0"))
 
 
+def test_a_job_that_is_signalled_but_not_requeued_continues_in_another_with_no_retry(project):
+    """As when Slurm's order to end a failed node's job arrives after that job has restarted."""
+    project.grid(ONE_TRAINER)
+    launch = project.start()
+    project.wait_until_holding("a.0")
+    slurm("scancel", "--full", "--signal=TERM", job_id(project, "a.0"))
+    wait_for(lambda: len(project.starts()) == 2)
+    project.release()
+    launch.finish()
+    assert_one_attempt_at_a_time(project, ["preempted", "done"])
+
+
 def test_queued_jobs_are_adopted_and_a_deleted_one_is_submitted_again(project):
     project.site(slurm={"qos": "long"})  # two jobs at a time
     project.grid(HOLDING.replace("[es, eu]", "[de, es, eu]"))

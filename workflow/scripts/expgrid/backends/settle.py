@@ -34,7 +34,8 @@ def ending_of(
         never_arrived = not has_run and submission["id"] is None and not (job and job.id)
         was_released = not has_run and submission["is_chained"] and said != "submit"
         is_between_attempts = record["handed_back"] == submission["token"] and said != "cancelled"
-        if never_arrived or was_released or is_between_attempts:
+        was_interrupted = has_run and record["history"][-1]["outcome"] == "preempted" and not said
+        if never_arrived or was_released or is_between_attempts or was_interrupted:
             return None, record["detail"]
     if attempt is None and job is None:
         return None, record["detail"]
