@@ -1,5 +1,7 @@
 """Slurm's words that the test cluster cannot produce. These are samples, not recordings."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from expgrid.backends.base import Order, Refused, TryLater, Unreachable
@@ -84,3 +86,23 @@ def test_a_refusal_blames_no_setting_that_the_user_has_not_made(
     monkeypatch.setattr("expgrid.backends.slurm.sbatch_line", lambda *_: ["sbatch"])
     with pytest.raises(error, match=f"^{words}$"):
         SlurmBackend().submit(Order(None, {"origins": {}}, "token", None))
+
+
+@pytest.mark.parametrize(
+    ("granted", "on_node", "starts"),
+    [
+        ("", "gpu:v100:0(IDX:N/A)", False),
+        ("gpu:v100:1(IDX:)", "gpu:v100:4(IDX:0-3)", False),
+        ("gpu(CNT:1)", "gpu:v100:4(IDX:0-3)", False),
+        ("gpu(CNT:1)", "gpu:1", True),
+        ("gpu:mi250:1(IDX:2)", "gpu:mi250:1(IDX:2)", True),
+    ],
+)
+def test_with_no_devices_named_a_job_starts_only_if_it_has_some(
+    stand_in, tmp_path, monkeypatch, granted, on_node, starts
+):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    stand_in("scontrol", f"echo 'Nodes=n1 CPU_IDs=0 Mem=1 GRES={granted}\nGresUsed={on_node}'")
+    node = SlurmNode(Execution(str(tmp_path)), {"gpus": 1})
+    with nullcontext() if starts else pytest.raises(NotStarted):
+        assert node.reserve(None) == []

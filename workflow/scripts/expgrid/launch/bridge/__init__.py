@@ -37,6 +37,7 @@ class Bridge:
         self._markers = f"{launch.project.store.private}/watched"
         self._news = threading.Event()
         self._has_markers = False
+        self._renewed: set[Job] = set()
         os.environ["EXPGRID_BRIDGE"] = os.path.dirname(__file__)
         os.environ["EXPGRID_RESULTS"] = launch.project.store.results
 
@@ -64,11 +65,14 @@ class Bridge:
 
     def _renew_if_it_had_failed(self, job: Job) -> bool:
         execution = job.execution
-        if not (job.stored and (record := execution.record()) and job.had_failed_unseen(record)):
+        if job in self._renewed or not job.stored:
+            return False
+        if not ((record := execution.record()) and job.had_failed_unseen(record)):
             return False
         deadline = time.monotonic() + _RUNNER_LEAVES_SECONDS
         while execution.runner_presence() != "gone" and time.monotonic() < deadline:
             time.sleep(0.05)
-        job.stored = job.stored.reread()
+        self._renewed.add(job)
+        job.stored.state = "failed"  # so that it is prepared afresh
         self._launch.preparer.prepare(job, self._launch.backend_of(job))
         return True

@@ -58,13 +58,21 @@ class SlurmNode(Node):
 
 def _has_no_gres(job_id: str) -> bool:
     """Asked only where Slurm names no devices, which some sites never do."""
-    command = ["scontrol", "--details", "show", "job", job_id]
-    try:
-        answer = subprocess.run(command, capture_output=True, text=True, timeout=60)
-    except (OSError, subprocess.TimeoutExpired):
+    job = _show("job", job_id)
+    granted = re.findall(r"CPU_IDs=.*\bGRES=(\S*)", job)
+    if "CPU_IDs=" not in job or re.search(r"IDX:\d", " ".join(granted)):
         return False
-    granted = re.findall(r"CPU_IDs=.*\bGRES=(\S*)", answer.stdout)
-    return bool(granted) and set(granted) <= {"", "(null)"}
+    # A bare count is a grant only where the node's GPUs have no indices.
+    node = _show("node", os.environ.get("SLURMD_NODENAME", ""))
+    return set(granted) <= {"", "(null)"} or bool(re.search(r"GresUsed=\S*gpu\S*IDX:", node))
+
+
+def _show(kind: str, name: str) -> str:
+    command = ["scontrol", "--details", "show", kind, name]
+    try:
+        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
 
 
 def requeue(job_id: str) -> None:
