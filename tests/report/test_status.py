@@ -194,8 +194,9 @@ def test_watch_follows_changes_and_outlives_a_broken_grid_file(stage, scheduler)
     assert re.search(r'18 waiting.*did you mean "replicas".*18 done', text, re.DOTALL)
 
 
-def test_status_does_without_pandas(stage):
-    code = "import sys, expgrid.cli as c; c.main(['status']); sys.exit('pandas' in sys.modules)"
+def test_status_does_without_slow_imports(stage):
+    imports_any = "any(name in sys.modules for name in ('pandas', 'snakemake', 'jinja2'))"
+    code = f"import sys, expgrid.cli as c; c.main(['status']); sys.exit({imports_any})"
     done = subprocess.run([sys.executable, "-c", code], cwd=stage().root, capture_output=True)
     assert (done.returncode, done.stderr) == (0, b"")
 
