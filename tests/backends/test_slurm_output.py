@@ -1,7 +1,5 @@
 """Slurm's words that the test cluster cannot produce. These are samples, not recordings."""
 
-from contextlib import nullcontext
-
 import pytest
 
 from expgrid.backends.base import Order, Refused, TryLater, Unreachable
@@ -52,15 +50,6 @@ def test_the_users_squeue_filters_hide_no_job_and_an_error_is_no_empty_queue(sta
         read_queue([0])
 
 
-def test_a_job_that_comes_back_without_its_gpus_does_not_start(tmp_path, monkeypatch):
-    monkeypatch.setenv("SLURM_JOB_ID", "7")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    record = {"history": [{"gpus": ["0"], "job_id": "7"}]}
-    monkeypatch.setattr(Execution, "record", lambda _: record)
-    with pytest.raises(NotStarted):
-        SlurmNode(Execution(str(tmp_path)), {"gpus": 1}).reserve(None)
-
-
 def test_a_job_that_slurm_holds_after_a_failed_launch_is_released(stand_in, tmp_path):
     rows = [
         "7<|>PENDING<|><|>launch failed requeued held<|>a<|>",
@@ -89,20 +78,25 @@ def test_a_refusal_blames_no_setting_that_the_user_has_not_made(
 
 
 @pytest.mark.parametrize(
-    ("granted", "on_node", "starts"),
+    ("answer", "verdict"),
     [
-        ("", "gpu:v100:0(IDX:N/A)", False),
-        ("gpu:v100:1(IDX:)", "gpu:v100:4(IDX:0-3)", False),
-        ("gpu(CNT:1)", "gpu:v100:4(IDX:0-3)", False),
-        ("gpu(CNT:1)", "gpu:1", True),
-        ("gpu:mi250:1(IDX:2)", "gpu:mi250:1(IDX:2)", True),
+        ("echo 'Nodes=n1 CPU_IDs=0 Mem=1 GRES='", "fails"),
+        ("echo 'Nodes=n1 CPU_IDs=0 Mem=1 GRES=gpu:v100:0(IDX:)'", "asks again"),
+        ("echo 'slurm_load_jobs error: Unable to contact slurm controller' >&2", "asks again"),
+        ("echo 'Nodes=n1 CPU_IDs=0 Mem=1 GRES=gpu(CNT:1)'", "starts"),
+        ("echo 'Nodes=n1 CPU_IDs=0 Mem=1 GRES=gpu:mi250:1(IDX:2)'", "starts"),
+        ("echo 'scontrol: Permission denied' >&2", "starts"),
     ],
 )
 def test_with_no_devices_named_a_job_starts_only_if_it_has_some(
-    stand_in, tmp_path, monkeypatch, granted, on_node, starts
+    stand_in, tmp_path, monkeypatch, answer, verdict
 ):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    stand_in("scontrol", f"echo 'Nodes=n1 CPU_IDs=0 Mem=1 GRES={granted}\nGresUsed={on_node}'")
+    stand_in("scontrol", answer)
     node = SlurmNode(Execution(str(tmp_path)), {"gpus": 1})
-    with nullcontext() if starts else pytest.raises(NotStarted):
+    if verdict == "starts":
         assert node.reserve(None) == []
+    else:
+        with pytest.raises(NotStarted) as refusal:
+            node.reserve(None)
+        assert refusal.value.is_final == (verdict == "fails")

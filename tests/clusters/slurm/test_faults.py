@@ -217,6 +217,31 @@ def test_a_job_on_a_failed_node_continues_on_another(project):
 
 
 @pytest.mark.alone
+def test_a_job_granted_no_gpus_just_after_slurms_restart_asks_again(project):
+    """A node that reports a job's end is given new work, before it has named its GPUs."""
+    gate = project.root / "gate"
+    waiting = f"--wrap=until [ -e '{gate}' ]; do sleep 0.1; done; rm '{gate}'"
+    first = slurm("sbatch", "--parsable", "--output=/dev/null", "-wn1", waiting, user=USER)
+    project.site(slurm={"extra": f"--dependency=afterany:{first}", "constraint": "v100"})
+    project.grid(ONE_TRAINER.replace(", gpu_type: v100", ""))  # a named model is not affected
+    project.release()
+    launch = project.start()
+    wait_for(lambda: jobs(project) and slurm("squeue", "-hj", first, "-o%T") == "RUNNING")
+    lab("halt", "slurmctld")
+    try:
+        gate.touch()
+        wait_for(lambda: not gate.exists())
+        lab("up")
+        launch.finish()
+    finally:
+        lab("halt", "slurmctld")  # only a restart frees the GPU of the empty grant
+        lab("up")
+    assert project.expgrid("logs", "train/a.0").out.count("Slurm gave the job no GPUs") == 1
+    assert project.devices()["a.0"].isdigit()
+    assert_one_attempt_at_a_time(project, ["done"])
+
+
+@pytest.mark.alone
 def test_a_scheduler_that_is_down_means_unknown_and_waiting(project):
     project.grid(HOLDING + "      eval: {command: TRACE_eval}\n")
     first = project.start()

@@ -125,7 +125,7 @@ def test_the_stock_executor_runs_the_workflow_with_its_slices(project):
 
 
 def test_a_job_that_slurm_starts_without_its_gpus_does_not_run_the_command(project):
-    """Slurm 22.05 can do so just after its own restart. Here a later option takes them away."""
+    """A later option takes them away."""
     project.site(slurm={"extra": "--gres=none"})
     project.grid("{experiments: {a: {}}, stages: {train: {command: TRACE, resources: {gpus: 1}}}}")
     assert "without the GPUs that it asked for" in project.snakemake(code=1).err

@@ -2,7 +2,7 @@
 
 import pytest
 
-from clusters.slurm.lab import jobs
+from clusters.slurm.lab import FOLDER, jobs
 from harness import wait_for
 
 pytestmark = pytest.mark.alone
@@ -56,3 +56,21 @@ def test_a_team_that_can_never_fit_is_refused(project):
     text = project.snakemake("--config", "select=a.*", code=1).err
     assert "train/a.0 failed (submit): sbatch: error: " in text
     assert project.starts() == []
+
+
+@pytest.mark.parametrize("may_requeue", [True, False])
+def test_a_team_whose_job_has_no_gpus_asks_again(project, may_requeue):
+    """Slurm starts such a job too late to bring the fault about, so its first answer is faked."""
+    empty_grant = "echo 'Nodes=n1 CPU_IDs=0 GRES=gpu:v100:0(IDX:)'"
+    once = f'[ "$3" = job ] && mkdir asked && exec {empty_grant}'
+    wrapper = project.write("fake/scontrol", f'#!/bin/sh\n{once}\n{FOLDER}/bin/scontrol "$@"\n')
+    wrapper.chmod(0o755)
+    project.env["PATH"] = f"{wrapper.parent}:{project.env['PATH']}"
+    project.site(slurm={"requeue": may_requeue})
+    project.grid(TEAMS.replace("copies: 3", "copies: 1").replace("replicas: 2", "replicas: 1"))
+    launch = project.start("--config", "select=a.*")
+    project.wait_until_holding("a.0", "eval:a.0")
+    project.release("a.0")
+    launch.finish()
+    assert "Slurm gave the job no GPUs" in project.expgrid("logs", "train/a.0").out
+    assert project.starts() == ["a.0", "eval:a.0"]

@@ -28,6 +28,9 @@ class Node:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.task["gpus"] else ""
         return [device for device in visible.split(",") if device]
 
+    def confirm_gpus(self) -> None:
+        """Raise NotStarted if the scheduler has started the job without the GPUs it asked for."""
+
     def environment(self, gpus: list[str]) -> dict[str, str]:
         # With no list from the scheduler, its own isolation decides what a GPU task sees.
         return {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus or not self.task["gpus"] else {}

@@ -16,25 +16,32 @@ from expgrid.store.verdict import needs_more_memory
 
 # To write the record and requeue before Slurm ends the job for good.
 _MARGIN_SECONDS = 5
+_REGISTRATION_SECONDS = 15
+_NO_ANSWER = r"\A.*(Unable to contact slurm controller|Socket timed out)"
 
 
 class SlurmNode(Node):
     def __init__(self, execution: Execution, task: TaskFile) -> None:
         super().__init__(execution, task)
         self._began = time.time()
-        self._has_lost_gpus = False
 
     def reserve(self, wait: Wait) -> list[str] | None:
-        gpus, record = super().reserve(wait), self.execution.record()
-        history = record["history"] if record else []
-        if not gpus and any(a["gpus"] and a["job_id"] == self.job_id() for a in history):
-            # Slurm 22.05 can forget a job's GPUs when it restarts, and then requeue it without.
-            self._has_lost_gpus = True
-            self.execution.note("Slurm restarted the job without its GPUs; asking for a new job")
-            raise NotStarted("no GPUs", is_final=False)
-        if not gpus and self.task["gpus"] and _has_no_gres(self.job_id() or ""):
-            raise NotStarted("Slurm started the job without the GPUs that it asked for")
+        gpus = super().reserve(wait)
+        if self.task["gpus"] and not gpus:  # some sites never name the devices
+            self.confirm_gpus()
         return gpus
+
+    def confirm_gpus(self) -> None:
+        job = _describe("job", self.job_id() or "")
+        granted = re.findall(r"CPU_IDs=.*\bGRES=(\S*)", job)
+        # Slurm 22.05 grants gpu:0(IDX:) on a node that has not registered since slurmctld started.
+        if any("(IDX:)" in gres for gres in granted) or re.search(_NO_ANSWER, job):
+            problem = "gave the job no GPUs" if granted else "cannot say if the job has its GPUs"
+            self.execution.note(f"Slurm {problem}; asking again")
+            _await_registration()
+            raise NotStarted(problem, is_final=False)
+        if "CPU_IDs=" in job and set(granted) <= {"", "(null)"}:
+            raise NotStarted("Slurm started the job without the GPUs that it asked for")
 
     def job_id(self) -> str | None:
         return os.environ.get("SLURM_JOB_ID")
@@ -50,29 +57,28 @@ class SlurmNode(Node):
     def hand_back(self, record: Record, *, was_preempted: bool) -> int:
         if was_preempted:
             return 0  # Slurm does not requeue a job that fails during its grace time
-        needs_new_job = self._has_lost_gpus or needs_more_memory(record)
-        if self.task["settings"]["requeue"] and not needs_new_job:
+        if self.task["settings"]["requeue"] and not needs_more_memory(record):
             requeue(self.job_id() or "")
         return 1  # if the job is not requeued, jobs that depend on it must not start
 
 
-def _has_no_gres(job_id: str) -> bool:
-    """Asked only where Slurm names no devices, which some sites never do."""
-    job = _show("job", job_id)
-    granted = re.findall(r"CPU_IDs=.*\bGRES=(\S*)", job)
-    if "CPU_IDs=" not in job or re.search(r"IDX:\d", " ".join(granted)):
-        return False
-    # A bare count is a grant only where the node's GPUs have no indices.
-    node = _show("node", os.environ.get("SLURMD_NODENAME", ""))
-    return set(granted) <= {"", "(null)"} or bool(re.search(r"GresUsed=\S*gpu\S*IDX:", node))
+def _await_registration() -> None:
+    """Slurm loses track of a GPU with each empty grant, so do not ask for another too soon."""
+    for _ in range(_REGISTRATION_SECONDS):
+        if "BootTime=None" not in _describe("node", os.environ.get("SLURMD_NODENAME", "")):
+            return
+        time.sleep(1)
 
 
-def _show(kind: str, name: str) -> str:
+def _describe(kind: str, name: str) -> str:
     command = ["scontrol", "--details", "show", kind, name]
     try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
-    except (OSError, subprocess.TimeoutExpired):
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    except subprocess.TimeoutExpired:
+        return "Socket timed out"
+    except OSError:
         return ""
+    return answer.stdout or answer.stderr
 
 
 def requeue(job_id: str) -> None:

@@ -6,7 +6,7 @@ import os
 import time
 
 from expgrid.errors import UserError
-from expgrid.runner.command import Command
+from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.nodes import node_for
 from expgrid.runner.team.round import Round
 from expgrid.runner.team.starters import Started, start_here, start_in_slurm
@@ -36,7 +36,8 @@ class Captain:
             while any(e.lease().holder().is_beating() for e in self._team.executions):
                 self._tenure.sleep(_TICK_SECONDS)
             while self._team.may_continue() and not self._tenure.is_stopping:
-                self._play_round(self._team.unfinished())
+                if self._has_gpus(members := self._team.unfinished()):
+                    self._play_round(members)
                 if self._token is not None and self._team.may_continue():
                     return self._hand_back()
             if not self._team.may_continue():
@@ -44,6 +45,21 @@ class Captain:
             return int(bool(self._team.unfinished()))
         finally:
             self._tenure.end()
+
+    def _has_gpus(self, members: list[Member]) -> bool:
+        """One answer covers the whole job."""
+        try:
+            if member := next((member for member in members if member.task["gpus"]), None):
+                node_for(member.execution, member.task).confirm_gpus()
+        except NotStarted as refusal:
+            if refusal.is_final:
+                raise UserError(f"{members[0].task['label']}: {refusal}") from None
+            for member in members:
+                record = member.execution.required_record()
+                record["handed_back"] = self._token
+                member.execution.save(record)
+            return False
+        return True
 
     def _play_round(self, members: list[Member]) -> None:
         for member in members:
