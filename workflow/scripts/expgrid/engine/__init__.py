@@ -7,6 +7,7 @@ them runs when there is nothing to do, and a profile can be left out or overridd
 from __future__ import annotations
 
 import asyncio
+import atexit
 import os
 import sys
 import time
@@ -25,6 +26,7 @@ from expgrid.engine.invocation import read_invocation
 from expgrid.engine.log_filter import showing_progress
 from expgrid.engine.scheduler import Scheduler
 from expgrid.errors import UserError, describe
+from expgrid.gc_pause import skip_collections_at_exit
 from expgrid.grid.load import Source
 from expgrid.launch.bridge import Bridge
 from expgrid.launch.console import say
@@ -50,6 +52,7 @@ def attach(workflow: Workflow) -> GridRules:
         grid = GridRules(project, is_controller=workflow.exec_mode == ExecMode.DEFAULT)
         if grid.is_controller:
             workflow.expgrid = Engine(workflow, grid)
+            atexit.register(skip_collections_at_exit)
     return grid
 
 
