@@ -2,10 +2,12 @@
 
 import os
 import signal
+from collections import Counter
 
 from expgrid.store import processes
 from expgrid.store.lease import Lease
 from harness import wait_for
+from harness.gpus import StandInGpus
 
 NOTE_RECORDS_READ = """
     import sys
@@ -93,6 +95,57 @@ def test_the_fork_server_can_be_killed_and_ends_with_its_launch(project):
     project.release()
     wait_for(lambda: set(project.states().values()) == {"done"})
     assert project.starts() == ["a.0", "b.0"]
+
+
+def test_a_supervisor_takes_task_after_task_and_carries_nothing_over(project):
+    StandInGpus(project, 1)
+    project.site(max_jobs=1)
+    project.grid("""
+        replicas: 3
+        experiments: {a: {}}
+        stages:
+          train:
+            command: &look |
+              runner=$(cut -d' ' -f4 /proc/$PPID/stat)
+              echo $runner $(ls /proc/$runner/fd | wc -l) $OMP_NUM_THREADS $TMPDIR >> seen
+            resources: {cpus: 2, gpus: 1}
+          eval:
+            command: *look
+            resources: {gpus: 1}
+    """)
+    project.snakemake("--cores", "2", "--set-resources", "train:tmpdir=trace")
+    seen = [line.split() for line in (project.root / "seen").read_text().splitlines()]
+    assert len({runner for runner, *_ in seen}) == 1
+    assert int(seen[-1][1]) <= int(seen[0][1]) + 2  # it may be closing one or two just then
+    assert Counter((threads, scratch == "trace") for *_, threads, scratch in seen) == {
+        ("2", True): 3,
+        ("1", False): 3,
+    }
+    wait_for(lambda: processes.status(int(seen[0][0])) is None)
+
+
+def test_an_idle_supervisor_can_be_killed(project):
+    project.grid("""
+        experiments: {a: {}, b: {}}
+        stages:
+          train:
+            command: TRACE; cut -d' ' -f4 /proc/$PPID/stat > {dir}/runner; hold
+          eval:
+            per: []
+            needs: [train]
+            command: TRACE_eval
+    """)
+    launch = project.start("--cores", "2")
+    project.wait_until_holding("a.0", "b.0")
+    project.release("a.0")
+    launch.wait_for_text("train/a.0 done")
+    idle = int((project.dir("train/a.0") / "runner").read_text())
+    wait_for(lambda: os.readlink(f"/proc/{idle}/fd/1") == os.devnull)
+    os.kill(idle, signal.SIGTERM)
+    wait_for(lambda: processes.status(idle) is None)
+    project.release()
+    launch.finish()
+    assert project.starts() == ["a.0", "b.0", "eval:all"]
 
 
 def test_more_tasks_run_at_once_than_the_soft_limit_on_open_files_would_allow(project):

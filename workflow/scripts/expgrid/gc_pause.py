@@ -22,5 +22,6 @@ def gc_paused() -> Iterator[None]:
             gc.enable()
 
 
-def skip_collections_at_exit() -> None:
+def exempt_from_collections() -> None:
+    """For the objects that exist now, once they are known to last until the program ends."""
     gc.freeze()

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import inspect
 import os
 import sys
 import time
@@ -16,6 +17,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import snakemake.workflow
+from snakemake.common import overwrite_function_params
+from snakemake.resources import Resource
 from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.settings import ExecMode
 
@@ -26,12 +29,12 @@ from expgrid.engine.invocation import read_invocation
 from expgrid.engine.log_filter import showing_progress
 from expgrid.engine.scheduler import Scheduler
 from expgrid.errors import UserError, describe
-from expgrid.gc_pause import skip_collections_at_exit
+from expgrid.gc_pause import exempt_from_collections
 from expgrid.grid.load import Source
 from expgrid.launch.bridge import Bridge
 from expgrid.launch.console import say
 from expgrid.launch.controller import Launch
-from expgrid.launch.rules import GridRules
+from expgrid.launch.rules import GridRules, StageRule
 from expgrid.plan.jobs import Job
 from expgrid.project import Options, Project
 from expgrid.store.formats import FOREIGN_EXECUTOR
@@ -52,7 +55,7 @@ def attach(workflow: Workflow) -> GridRules:
         grid = GridRules(project, is_controller=workflow.exec_mode == ExecMode.DEFAULT)
         if grid.is_controller:
             workflow.expgrid = Engine(workflow, grid)
-            atexit.register(skip_collections_at_exit)
+            atexit.register(exempt_from_collections)  # those at exit take half a second
     return grid
 
 
@@ -64,6 +67,12 @@ def _plain_errors() -> Iterator[None]:
     except (UserError, OSError) as error:
         say(describe(error))
         sys.exit(1)
+
+
+def _remember_signatures() -> None:
+    """Snakemake would otherwise inspect each of these several times for every job."""
+    for function in (Resource.evaluate, *filter(inspect.isfunction, vars(StageRule).values())):
+        overwrite_function_params(function, inspect.signature(function).parameters)
 
 
 class Engine:
@@ -101,6 +110,7 @@ class Engine:
             self._adjust_settings(arguments)
             self._connect_executor(arguments["executor_plugin"])
             follow_in_threads(self._workflow, self.launch)
+            _remember_signatures()
             self._is_executing = True
             snakemake.workflow.JobScheduler = Scheduler
             try:
@@ -185,6 +195,7 @@ class Engine:
             for name, limit in limits.items():
                 if name not in workflow.global_resources:
                     workflow.register_resource(name, limit)
+            exempt_from_collections()
 
     def _label_by_name(self, dag: Any) -> None:
         new_wildcards = dag.new_wildcards

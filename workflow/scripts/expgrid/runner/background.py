@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import NoReturn
 
 from expgrid.errors import UserError, describe
 from expgrid.runner.supervisor import Supervisor
@@ -33,23 +32,27 @@ def detach(execution: Execution) -> int:
         os.close(reader)
         os.setsid()
         if os.fork() == 0:
-            become_supervisor(execution, writer)
+            leave_session()
+            supervise_for_follower(execution, writer)
     finally:
         os._exit(0)
 
 
-def become_supervisor(execution: Execution, messages: int) -> NoReturn:
-    """For a process that has just been forked."""
+def leave_session() -> None:
+    os.setsid()
+    os.dup2(os.open(os.devnull, os.O_RDWR), 0)
+
+
+def supervise_for_follower(execution: Execution, messages: int) -> bool:
+    """`messages` becomes standard output and error. Returns whether the work is done."""
+    os.dup2(messages, 1)
+    os.dup2(messages, 2)
+    os.close(messages)
     try:
-        os.setsid()
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        os.dup2(messages, 1)
-        os.dup2(messages, 2)
-        supervise(execution)
+        return supervise(execution) == 0
     except (UserError, OSError) as error:
-        os.write(messages, os.fsencode(f"{describe(error)}\n") + GAVE_UP)
+        os.write(2, os.fsencode(f"{describe(error)}\n") + GAVE_UP)
     except BaseException as error:
         sys.excepthook(type(error), error, error.__traceback__)
-        os.write(messages, GAVE_UP)
-    finally:
-        os._exit(0)
+        os.write(2, GAVE_UP)
+    return False

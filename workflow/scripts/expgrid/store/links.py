@@ -24,8 +24,12 @@ class Links:
             _replace(self._previous_path(stage, name), f"../../../store/{old.key}")
         if execution is None:
             os.unlink(path)
-        elif old or not os.path.lexists(path):  # anything else there is the user's own
+        elif old:
             _replace(path, f"../store/{execution.key}")
+        else:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with suppress(FileExistsError):  # anything else there is the user's own
+                os.symlink(f"../store/{execution.key}", path)
 
     def rebuild(self, wanted: dict[str, dict[str, Execution]]) -> None:
         for stage in {*self._store.stages(), *wanted}:

@@ -70,8 +70,16 @@ def family(leader: Identity) -> dict[int, Status]:
     """The live processes of the session that `leader` began, and those that have left it."""
     if not is_visible(leader):
         return {}
-    pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+    pids = filter(_has_session, [int(name) for name in os.listdir("/proc") if name.isdigit()])
     return {pid: found for pid in pids if (found := status(pid)) and belongs(pid, found, leader)}
+
+
+def _has_session(pid: int) -> bool:
+    """Kernel threads, which are most of a large server's processes, have none."""
+    try:
+        return os.getsid(pid) != 0
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
 
 
 def belongs(pid: int, process: Status, leader: Identity) -> bool:
