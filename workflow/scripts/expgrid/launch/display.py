@@ -50,6 +50,7 @@ class Display:
             self._ticker.join()
         if self._progress:
             self._progress.look_at_all()
+        self._progress = None  # it refers to us, and so would stay while the tables are made
         set_foot("")
 
     def _begin(self) -> Progress:

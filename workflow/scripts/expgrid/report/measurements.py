@@ -21,6 +21,8 @@ RUN_COLUMNS = ("run", "experiment", "variant", "replica", "state", "note")
 SUMMARY_COLUMNS = ("metric", "mean", "std", "n", "expected", "note")
 # An attempt that crashed was perhaps mended afterwards, so its scripts say nothing.
 _MENDED = ("exit", "gpu-oom")
+_Scripts = frozenset[tuple[str, str, str]]
+"""The stage, path and digest of each."""
 
 
 class Reporter(NamedTuple):
@@ -73,7 +75,8 @@ class Measurements:
         self.plan, self.grid = plan, plan.grid
         self.jobs_of = _jobs_by_run(plan)
         self._measured = {job: read_metrics(job) for job in plan.jobs if _standing(job) == "done"}
-        self._scripts: dict[Job, frozenset[tuple[str, str, str]]] = {}
+        self._scripts: dict[Job, _Scripts] = {}
+        self._distinct_scripts: dict[_Scripts, _Scripts] = {}
         taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS}
         self.axes = {a: f"axis.{a}" if a in taken else a for a in sorted(self.grid.file.axes)}
         """The column of each axis."""
@@ -184,8 +187,8 @@ class Measurements:
             return "missing" if value == "null" else "malformed"
         return "NaN" if math.isnan(value) else "infinite"
 
-    def _scripts_run(self, job: Job) -> frozenset[tuple[str, str, str]]:
-        """Stage, path and digest of the scripts of this job and of all that it needs."""
+    def _scripts_run(self, job: Job) -> _Scripts:
+        """Those of this job and of all that it needs."""
         if job not in self._scripts:
             own = frozenset(
                 (job.task.stage.name, path, digest)
@@ -193,7 +196,8 @@ class Measurements:
                 if attempt.outcome not in _MENDED
                 for path, digest in attempt.scripts.items()
             )
-            self._scripts[job] = own.union(*map(self._scripts_run, job.needs))
+            scripts = own.union(*map(self._scripts_run, job.needs))
+            self._scripts[job] = self._distinct_scripts.setdefault(scripts, scripts)
         return self._scripts[job]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 
 from expgrid.report.dag.formats import has_graphviz
 from expgrid.report.measurements import Measurements
@@ -25,9 +26,12 @@ def write_page(measurements: Measurements, path: str, tables: Iterable[str]) -> 
 
 
 def _fingerprint(measurements: Measurements, tables: Iterable[str]) -> str:
-    plan, grid = measurements.plan, measurements.grid
-    parts = [grid.source.name, grid.file.model_dump_json(warnings=False), str(has_graphviz())]
-    for key, found in plan.inventory.items():
-        parts.append(f"{key} {found.state} {len(found.history)}")
-    parts += [job.execution.key if job.stored else job.state for job in plan.jobs]
-    return hashlib.sha256("\n".join([*parts, *tables]).encode(errors="replace")).hexdigest()
+    plan, grid, digest = measurements.plan, measurements.grid, hashlib.sha256()
+    for part in chain(
+        (grid.source.name, grid.file.model_dump_json(warnings=False), str(has_graphviz())),
+        (f"{key} {found.state} {len(found.history)}" for key, found in plan.inventory.items()),
+        (job.execution.key if job.stored else job.state for job in plan.jobs),
+        tables,
+    ):
+        digest.update(f"{part}\n".encode(errors="replace"))
+    return digest.hexdigest()
