@@ -27,7 +27,7 @@ _SHORTEST_TICK_SECONDS = 0.1
 _TICK_SECONDS_PER_JOB = 0.002
 
 
-def submit(execution: Execution, task: TaskFile, after: Sequence[str] = ()) -> str | None:
+def _submit(execution: Execution, task: TaskFile, after: Sequence[str]) -> str | None:
     """Returns the job's id, or None after recording a refusal. Raises TryLater or Unreachable."""
     scheduler, record = backend_named(task["backend"]), execution.record()
     assert isinstance(scheduler, Scheduler)
@@ -93,6 +93,16 @@ class Dispatcher:
             self._thread.start()
         self._wake.set()
 
+    def submit(self, execution: Execution, task: TaskFile, after: Sequence[str] = ()) -> bool:
+        """Submit it behind these jobs, or record a refusal. False if it must be tried later."""
+        try:
+            if job_id := _submit(execution, task, after):
+                self._say(f"{task['label']}: submitted as job {job_id}")
+        except (TryLater, Unreachable) as error:
+            self._say_once(f"waiting to submit: {error}")
+            return False
+        return True
+
     def close(self) -> None:
         """Stop watching. Jobs go on."""
         self._is_closing = True
@@ -133,17 +143,14 @@ class Dispatcher:
             team.wind_up()
         elif execution.has("cancel"):
             settle(execution)
-        elif time.monotonic() >= self._paused_until.get(record["stage"], 0):
-            self._submit(watch, record)
+        else:
+            self._submit_unless_paused(watch, record["stage"])
 
-    def _submit(self, watch: _Watch, record: Record) -> None:
-        try:
-            if job_id := submit(watch.execution, watch.task):
-                self._say(f"{watch.task['label']}: submitted as job {job_id}")
-        except (TryLater, Unreachable) as error:
-            self._say_once(f"waiting to submit: {error}")
-            # By stage, since a limit usually belongs to one stage's queue or QOS.
-            self._paused_until[record["stage"]] = time.monotonic() + self._query_seconds
+    def _submit_unless_paused(self, watch: _Watch, stage: str) -> None:
+        """Pauses are by stage, since a limit usually belongs to one stage's queue or QOS."""
+        is_paused = time.monotonic() < self._paused_until.get(stage, 0)
+        if not is_paused and not self.submit(watch.execution, watch.task):
+            self._paused_until[stage] = time.monotonic() + self._query_seconds
 
     def _attend_hand_back(self, watch: _Watch, record: Record, submission: Submission) -> None:
         if record["handed_back"] == submission["token"] and watch.attended < record["attempts"]:
@@ -179,7 +186,10 @@ class Dispatcher:
             for execution, submission in group:
                 if self._note(execution, submission, status := statuses[execution.key]):
                     going_on.append((execution, status))
-            scheduler.attend(going_on)
+            try:
+                scheduler.attend(going_on)
+            except Unreachable as error:
+                self._say_once(f"waiting for an answer: {error}")
             for line in scheduler.notices():
                 self._say(line)
 

@@ -5,9 +5,6 @@ from __future__ import annotations
 import queue
 import time
 
-from expgrid.backends.base import TryLater, Unreachable
-from expgrid.backends.dispatcher import submit
-from expgrid.launch.console import say
 from expgrid.launch.controller import Launch
 from expgrid.plan.jobs import Job
 
@@ -17,27 +14,20 @@ def hand_over(launch: Launch, job: Job) -> bool:
     execution, task = job.execution, job.execution.task()
     if task["backend"] != launch.invocation.backend:
         return _see_through(launch, job)
-    said = ""
     while True:
         states = {need: need.execution.state() for need in (job, *job.needs)}
         if "failed" in states.values():
             return False
         if states[job] == "done" or _job_id(job):
             return True
-        try:
-            if execution.submission():  # the scheduler may or may not have it
-                launch.dispatcher.ask_about([execution])
-                if not execution.submission() or _job_id(job):
-                    continue
-            else:
-                after = [_job_id(need) for need in job.needs if states[need] != "done"]
-                if job_id := submit(execution, task, [need for need in after if need]):
-                    say(f"{job}: submitted as job {job_id}")
-                continue
-        except (TryLater, Unreachable) as error:
-            if str(error) != said:
-                say(f"waiting to submit: {(said := str(error))}")
-        time.sleep(launch.project.site.site.poll)
+        if execution.submission():  # the scheduler may or may not have it
+            launch.dispatcher.ask_about([execution])
+            is_answered = not execution.submission() or _job_id(job) is not None
+        else:
+            after = [_job_id(need) for need in job.needs if states[need] != "done"]
+            is_answered = launch.dispatcher.submit(execution, task, list(filter(None, after)))
+        if not is_answered:
+            time.sleep(launch.project.site.site.poll)
 
 
 def _see_through(launch: Launch, job: Job) -> bool:

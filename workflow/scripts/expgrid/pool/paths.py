@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from expgrid.pool.settings import Mount, Settings
+from expgrid.store import tree
 from expgrid.store.formats import TaskFile
 
 _NEVER_SENT = (".git", ".snakemake", "__pycache__", ".ipynb_checkpoints")
@@ -20,28 +20,23 @@ def source_files(task: TaskFile, settings: Settings, results: str) -> Iterator[s
     """The project less what is excluded, and every input, excluded or not."""
     project = task["project"]
 
-    def is_never_sent(path: str) -> bool:
+    def may_be_sent(typed: str) -> bool:
+        path = _normal(project, typed)
         is_mounted = any(_is_within(path, mount["target"]) for mount in settings["mounts"])
-        return is_mounted or path == results or os.path.basename(path) in _NEVER_SENT
+        return not (is_mounted or path == results or os.path.basename(path) in _NEVER_SENT)
 
-    def is_excluded(path: str) -> bool:
+    def is_included(path: str) -> bool:
         names = (os.path.basename(path), os.path.relpath(path, project))
-        return (
-            is_never_sent(path)
-            or any(fnmatchcase(n, p.rstrip("/")) for n in names for p in settings["exclude"])
+        return may_be_sent(path) and not (
+            any(fnmatchcase(n, p.rstrip("/")) for n in names for p in settings["exclude"])
             or any(os.path.exists(f"{path}/{mark}") for mark in _MARKS)
         )
 
-    for name in os.listdir(project):
-        yield from _walk(f"{project}/{name}", is_excluded, frozenset([os.path.realpath(project)]))
-    for typed in task["inputs"]:
-        pattern = os.path.expanduser(typed)
-        is_literal = os.path.exists(os.path.join(project, pattern))
-        for match in (
-            [pattern] if is_literal else glob.glob(pattern, root_dir=project, recursive=True)
-        ):
-            path = os.path.normpath(os.path.join(project, match))
-            yield from _walk(path, is_never_sent, frozenset())
+    walks = [tree.walk(project, project, is_included)]
+    for pattern in task["inputs"]:
+        matches = filter(may_be_sent, tree.matches(project, pattern, may_be_sent))
+        walks += [tree.walk(project, _normal(project, match), may_be_sent) for match in matches]
+    return (path for walk in walks for path, _ in walk)
 
 
 def outside_inputs(task: TaskFile, settings: Settings) -> Iterator[str]:
@@ -49,7 +44,7 @@ def outside_inputs(task: TaskFile, settings: Settings) -> Iterator[str]:
     project = task["project"]
     shown = [project, *(mount["target"] for mount in settings["mounts"])]
     for typed in task["inputs"]:
-        path = os.path.normpath(os.path.join(project, os.path.expanduser(typed)))
+        path = _normal(project, typed)
         while not os.path.exists(path) and re.search(r"[*?[]", path):
             path = os.path.dirname(path)
         if not settings["mirror"] and _is_within(path, project):  # a link may lead out of it
@@ -61,7 +56,7 @@ def outside_inputs(task: TaskFile, settings: Settings) -> Iterator[str]:
 
 def covering_mount(typed: str, project: str, settings: Settings) -> Mount | None:
     """A mount through which a container reads, for this input, other files than we have hashed."""
-    path = os.path.normpath(os.path.join(project, os.path.expanduser(typed)))
+    path = _normal(project, typed)
     for mount in settings["mounts"]:
         target = mount["target"]
         is_ours = not settings["mirror"] and os.path.expanduser(mount["source"]) == target
@@ -70,15 +65,8 @@ def covering_mount(typed: str, project: str, settings: Settings) -> Mount | None
     return None
 
 
-def _walk(path: str, is_left_out: Callable[[str], bool], above: frozenset[str]) -> Iterator[str]:
-    """Through links, as a command would read them."""
-    if is_left_out(path):
-        return
-    if os.path.isfile(path):
-        yield path
-    elif os.path.isdir(path) and (real := os.path.realpath(path)) not in above:
-        for name in os.listdir(path):
-            yield from _walk(f"{path}/{name}", is_left_out, above | {real})
+def _normal(project: str, typed: str) -> str:
+    return os.path.normpath(tree.absolute(project, typed))
 
 
 def _is_within(path: str, folder: str) -> bool:

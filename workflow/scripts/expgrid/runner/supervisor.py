@@ -12,6 +12,7 @@ from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.detached import DetachedCommand
 from expgrid.runner.guard import Guard
 from expgrid.runner.nodes import Node, node_for
+from expgrid.runner.reminder import Reminder
 from expgrid.runner.tenure import Tenure
 from expgrid.runner.watch import Watch
 from expgrid.store import files, verdict
@@ -19,7 +20,6 @@ from expgrid.store.execution import LOGS, Execution
 from expgrid.store.formats import FOREIGN_EXECUTOR, Attempt, Outcome, Record
 from expgrid.store.lease import BEAT_SECONDS, Holder
 
-_REMIND_SECONDS = 600
 _STOPPED = {"cancelled": "cancelled by the user", "preempted": "interrupted by a signal"}
 
 
@@ -35,7 +35,7 @@ class Supervisor:
         self._watch = Watch(self._node, self._tenure)
         self._command: Command | None = None
         self._guard: Guard | None = None
-        self._next_reminder = 0.0
+        self._reminder = Reminder()
         self._record: Record
 
     def run(self) -> int:
@@ -107,8 +107,7 @@ class Supervisor:
         if why != self._record["detail"]:
             self._record["detail"] = why
             self._execution.save(self._record)
-            if time.monotonic() >= self._next_reminder:  # a forecast changes by the minute
-                self._next_reminder = time.monotonic() + _REMIND_SECONDS
+            if self._reminder.is_due(why):
                 self._tenure.say(why)
         self._tenure.sleep(seconds)
         return self._watch.stop_request() is None

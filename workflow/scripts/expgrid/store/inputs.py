@@ -5,18 +5,15 @@ A file is read again only when its size, or the time of its last change, is new.
 
 from __future__ import annotations
 
-import glob
 import hashlib
 import json
 import os
-import re
-import stat
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 
 from expgrid.errors import suggest
-from expgrid.store import files
+from expgrid.store import files, tree
 
 # Written by tools as a side effect; running a script must not change its version.
 _IGNORED_NAMES = {"__pycache__", ".git", ".snakemake", ".ipynb_checkpoints", ".DS_Store"}
@@ -83,46 +80,22 @@ class InputHasher:
             self._unsaved[cache_path] = settled
         return total.hexdigest()
 
-    def _files(self, pattern: str) -> Iterator[tuple[str, os.stat_result]]:
-        matches = [pattern]
-        if not os.path.exists(self._absolute(pattern)):
-            home = glob.escape(os.path.expanduser("~"))
-            expanded = home + pattern[1:] if pattern.startswith("~/") else pattern
-            found = glob.glob(expanded, root_dir=self._project, recursive=True)
-            fixed = len(re.split(r"[^/]*[*?\[]", expanded)[0])
-            matches = [path for path in found if self._is_wanted_below(path, fixed)]
+    def _files(self, pattern: str) -> Iterator[tree.Found]:
+        matches = tree.matches(self._project, pattern, self._is_wanted)
         if not matches:
             folder, name = os.path.split(pattern)
             nearest = suggest(name, files.entries(self._absolute(folder)))
             remedy = nearest if nearest.startswith("did you") else "create it, or mend the path"
             raise MissingInput(f'"{pattern}" matches no file; {remedy}')
         for match in matches:
-            yield from self._walk(match, frozenset())
-
-    def _walk(
-        self, path: str, ancestors: frozenset[tuple[int, int]]
-    ) -> Iterator[tuple[str, os.stat_result]]:
-        info = os.stat(self._absolute(path))
-        if stat.S_ISREG(info.st_mode):
-            yield os.path.normpath(path), info
-        elif stat.S_ISDIR(info.st_mode) and (info.st_dev, info.st_ino) not in ancestors:
-            for name in os.listdir(self._absolute(path)):
-                if self._is_wanted(child := os.path.join(path, name)):
-                    yield from self._walk(child, ancestors | {(info.st_dev, info.st_ino)})
-
-    def _is_wanted_below(self, path: str, fixed: int) -> bool:
-        """Each step that a glob has taken, beyond the first `fixed` characters, must be wanted."""
-        ends = [at for at, char in enumerate(f"{path}/") if char == "/" and at > fixed]
-        return all(self._is_wanted(path[:end]) for end in ends)
+            yield from tree.walk(self._project, match, self._is_wanted)
 
     def _is_wanted(self, path: str) -> bool:
-        absolute = os.path.normpath(self._absolute(path))
         return not (
             path.endswith(_IGNORED_ENDINGS)
             or os.path.basename(path) in _IGNORED_NAMES
-            or absolute == self._results
-            or not os.path.exists(absolute)  # a dangling link, such as an editor's lock
+            or os.path.normpath(self._absolute(path)) == self._results
         )
 
     def _absolute(self, path: str) -> str:
-        return os.path.join(self._project, os.path.expanduser(path))
+        return tree.absolute(self._project, path)

@@ -34,6 +34,7 @@ from expgrid.pool.runtime import share_agent
 from expgrid.pool.settings import Settings, settings_of
 from expgrid.pool.ssh import Host
 from expgrid.pool.survey import Survey
+from expgrid.runner.reminder import Reminder
 from expgrid.store import files
 from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.formats import Record, Submission, has_verdict
@@ -43,7 +44,6 @@ if TYPE_CHECKING:
 
 _MOST_RUNNERS = 5  # in a row that die at once
 _START_UP_SECONDS = 30
-_REMIND_SECONDS = 600
 
 
 class PoolBackend(Scheduler):
@@ -58,7 +58,7 @@ class PoolBackend(Scheduler):
         self._faults: dict[str, str] = {}
         self._silences: dict[str, str] = {}
         self._notices: list[str] = []
-        self._last_reminder = (-float(_REMIND_SECONDS), False)
+        self._reminder = Reminder()
 
     def admit(self, project: Project, demands: Sequence[Demand]) -> list[str]:
         names = dict.fromkeys(demand.task.stage.name for demand in demands)
@@ -167,14 +167,11 @@ class PoolBackend(Scheduler):
         return warnings
 
     def _remind(self, queued: Sequence[Execution]) -> None:
-        """Say what the first in line waits for: now and then, and as soon as it has a forecast."""
+        """Say what the first in line waits for."""
         for execution in queued:
             detail = record["detail"] if (record := execution.record()) else ""
             if record and detail.startswith("waiting for") and not detail.endswith(BEHIND):
-                last, had_forecast = self._last_reminder
-                has_forecast = "should be free" in detail
-                if time.monotonic() - last > _REMIND_SECONDS or has_forecast > had_forecast:
-                    self._last_reminder = time.monotonic(), has_forecast
+                if self._reminder.is_due(detail):
                     self._notices.append(f"{record['stage']}/{record['name']}: {detail}")
                 return
 

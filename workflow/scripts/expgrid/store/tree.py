@@ -1,0 +1,51 @@
+"""The files that a path or a glob stands for, through links, as a command would read them."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+import stat
+from collections.abc import Callable, Iterator
+
+IsWanted = Callable[[str], bool]
+Found = tuple[str, os.stat_result]
+
+
+def absolute(project: str, path: str) -> str:
+    return os.path.join(project, os.path.expanduser(path))
+
+
+def matches(project: str, pattern: str, is_wanted: IsWanted) -> list[str]:
+    """Each step that a glob takes must be wanted. What the pattern spells out need not be."""
+    if os.path.exists(absolute(project, pattern)):
+        return [pattern]
+    if pattern.startswith("~/"):
+        pattern = glob.escape(os.path.expanduser("~")) + pattern[1:]
+    fixed = len(re.split(r"[^/]*[*?\[]", pattern)[0])
+
+    def is_wanted_below(path: str) -> bool:
+        steps = (path[:at] for at, char in enumerate(f"{path}/") if char == "/" and at > fixed)
+        return all(is_wanted(step) and os.path.exists(absolute(project, step)) for step in steps)
+
+    return list(filter(is_wanted_below, glob.glob(pattern, root_dir=project, recursive=True)))
+
+
+def walk(project: str, top: str, is_wanted: IsWanted) -> Iterator[Found]:
+    """The regular files at or below `top`."""
+
+    def visit(path: str, above: frozenset[tuple[int, int]]) -> Iterator[Found]:
+        try:
+            info = os.stat(location := absolute(project, path))
+        except OSError:
+            if above:
+                return  # a dangling link, such as an editor's lock
+            raise
+        if stat.S_ISREG(info.st_mode):
+            yield os.path.normpath(path), info
+        elif stat.S_ISDIR(info.st_mode) and (folder := (info.st_dev, info.st_ino)) not in above:
+            for name in os.listdir(location):
+                if is_wanted(child := os.path.join(path, name)):
+                    yield from visit(child, above | {folder})
+
+    return visit(top, frozenset())
