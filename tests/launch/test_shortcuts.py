@@ -4,6 +4,8 @@ import os
 import signal
 from collections import Counter
 
+import pytest
+
 from expgrid.store import processes
 from expgrid.store.lease import Lease
 from harness import wait_for
@@ -46,6 +48,17 @@ def test_a_finished_grid_is_known_without_reading_a_record(project):
     project.snakemake("listing.txt")
     assert (project.root / "listing.txt").read_text().count("model") == 2
     assert (project.root / "starts").read_text() == "x\n"
+
+
+@pytest.mark.parametrize("where", ["workflow/Snakefile", "workflow/own.smk"])
+def test_a_file_that_the_users_own_code_leaves_open_is_flushed(project, where):
+    project.grid("{experiments: {a: {}}, stages: {train: {command: 'true'}}}")
+    project.write("workflow/own.smk", "")
+    project.edit("# The grid", 'include: "own.smk"\n#', "workflow/Snakefile")
+    with (project.root / where).open("a") as file:
+        file.write('class Notes:\n    file = open("notes", "w")\n\nNotes.file.write("kept")\n')
+    project.snakemake()
+    assert (project.root / "notes").read_text() == "kept"
 
 
 def test_a_forked_runner_gives_a_command_what_the_rules_shell_line_would(project):
@@ -107,6 +120,7 @@ def test_a_supervisor_takes_task_after_task_and_carries_nothing_over(project):
           train:
             command: &look |
               runner=$(cut -d' ' -f4 /proc/$PPID/stat)
+              grep -q '^flags:.01000' /proc/$runner/fdinfo/0  # its children inherit an input
               echo $runner $(ls /proc/$runner/fd | wc -l) $OMP_NUM_THREADS $TMPDIR >> seen
             resources: {cpus: 2, gpus: 1}
           eval:

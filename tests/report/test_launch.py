@@ -91,3 +91,9 @@ def test_a_terminal_gets_a_bar_and_p_keeps_snakemakes_own_output(project):
 
     detailed = project.snakemake("-p", code=1).err
     assert re.search(r"Job \d+: train/broken.de.0", detailed)
+
+
+def test_a_report_after_the_run_shows_that_run(project):
+    project.grid("{experiments: {a: {}}, stages: {train: {command: 'true'}}}")
+    project.snakemake("--report", "report.html", "--report-after-run")
+    assert [row["state"] for row in project.table("runs")] == ["done"]

@@ -22,6 +22,6 @@ def gc_paused() -> Iterator[None]:
             gc.enable()
 
 
-def exempt_from_collections() -> None:
-    """For the objects that exist now, once they are known to last until the program ends."""
+def skip_collections_at_exit() -> None:
+    """An object in a cycle is then never finalised, so a file that it holds is not flushed."""
     gc.freeze()

@@ -14,7 +14,7 @@ from importlib import import_module
 from keyword import iskeyword
 
 from expgrid.errors import UserError, describe
-from expgrid.gc_pause import exempt_from_collections, gc_paused
+from expgrid.gc_pause import gc_paused, skip_collections_at_exit
 
 COMMANDS = {
     "init": "make a new project that uses the installed workflow",
@@ -66,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def program() -> int:
     status = main()
-    exempt_from_collections()
+    skip_collections_at_exit()
     return status
 
 

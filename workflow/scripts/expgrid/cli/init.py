@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from expgrid import bundled
+from expgrid import bundled, snakefile
 from expgrid.errors import UserError, abridge
 from expgrid.grid.load import DEFAULT_GRID
 
@@ -59,9 +58,6 @@ def _project_files() -> dict[str, bytes]:
         for path in sorted((root / folder).rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts
     }
-    # The rules stay in the installed package, so that upgrading expgrid upgrades them.
-    snakefile = (root / "workflow/Snakefile").read_text()
-    snakefile = re.sub(r'include: "(.+)"', r'include: bundled("workflow/\1")', snakefile)
-    contents["workflow/Snakefile"] = f"from expgrid import bundled\n\n{snakefile}".encode()
+    contents["workflow/Snakefile"] = snakefile.for_a_project().encode()
     contents[".gitignore"] = b"/results/\n.snakemake/\n__pycache__/\n"
     return contents

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import atexit
+import gc
 import inspect
 import os
 import sys
@@ -23,13 +24,13 @@ from snakemake_interface_common.exceptions import WorkflowError
 from snakemake_interface_executor_plugins.settings import ExecMode
 
 from expgrid.engine import metadata
+from expgrid.engine.ending import hasten_exit
 from expgrid.engine.feed import Feed, stages_to_feed
 from expgrid.engine.followers import follow_in_threads
 from expgrid.engine.invocation import read_invocation
 from expgrid.engine.log_filter import showing_progress
 from expgrid.engine.scheduler import Scheduler
 from expgrid.errors import UserError, describe
-from expgrid.gc_pause import exempt_from_collections
 from expgrid.grid.load import Source
 from expgrid.launch.bridge import Bridge
 from expgrid.launch.console import say
@@ -55,7 +56,7 @@ def attach(workflow: Workflow) -> GridRules:
         grid = GridRules(project, is_controller=workflow.exec_mode == ExecMode.DEFAULT)
         if grid.is_controller:
             workflow.expgrid = Engine(workflow, grid)
-            atexit.register(exempt_from_collections)  # those at exit take half a second
+            atexit.register(hasten_exit, workflow)
     return grid
 
 
@@ -106,22 +107,26 @@ class Engine:
                 arguments["executor_plugin"],
                 arguments["executor_settings"],
             )
-            self._grid.launch = Launch(self._grid.project, invocation)
+            self._grid.launch = launch = Launch(self._grid.project, invocation)
             self._adjust_settings(arguments)
             self._connect_executor(arguments["executor_plugin"])
-            follow_in_threads(self._workflow, self.launch)
+            follow_in_threads(self._workflow, launch)
             _remember_signatures()
             self._is_executing = True
             snakemake.workflow.JobScheduler = Scheduler
             try:
-                with self.launch.running(), showing_progress(self.launch):
-                    return self._execute(**arguments)
+                with launch.running(), showing_progress(launch):
+                    outcome = self._execute(**arguments)
+                    self.feed = None
+                    self._grid.reset()
+                    return outcome
             except (KeyboardInterrupt, WorkflowError):
-                if self.launch.was_interrupted:
+                if launch.was_interrupted:
                     sys.exit(130)
                 raise
             finally:
                 self._is_executing = False
+                gc.unfreeze()
 
     def _adjust_settings(self, arguments: dict[str, Any]) -> None:
         workflow, dag = self._workflow, self._workflow.dag_settings
@@ -195,7 +200,7 @@ class Engine:
             for name, limit in limits.items():
                 if name not in workflow.global_resources:
                     workflow.register_resource(name, limit)
-            exempt_from_collections()
+            gc.freeze()  # until the launch ends, since a collection of the plan finds nothing
 
     def _label_by_name(self, dag: Any) -> None:
         new_wildcards = dag.new_wildcards

@@ -256,6 +256,14 @@ class Launch:
         if self._interrupts != 2:
             raise KeyboardInterrupt
 
+    def _plan_afresh(self) -> None:
+        """The old plan goes first, or the two together would be the peak of memory."""
+        earlier = self.plan.inventory
+        self.to_run, self._prepared = [], set()
+        for cached in ("plan", "wanted", "preparer"):
+            vars(self).pop(cached, None)
+        self.plan = refresh_views(self.project, earlier)
+
     def _end(self) -> None:
         if self._interrupts and (stopping := self._local_work()):
             say("Waiting for local tasks to save and stop; press Ctrl-C again to kill them.")
@@ -263,10 +271,10 @@ class Launch:
         if self.finished:
             say(messages.tally({"done": self.finished.tasks}, self.project.store))
             return
-        plan = self.plan
-        if self.to_run or not self._receipt:
-            plan = refresh_views(self.project, earlier=plan.inventory)
-        for line in messages.closing(plan, self.to_run):
+        launched = [job.task for job in self.to_run]
+        if launched or not self._receipt:
+            self._plan_afresh()
+        for line in messages.closing(plan := self.plan, launched):
             say(line)
         backend = backend_named(self.invocation.backend)
         if isinstance(backend, Scheduler) and not (self._interrupts or self.invocation.hands_over):

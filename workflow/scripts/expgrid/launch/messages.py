@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from expgrid.errors import abridge
+from expgrid.grid.tasks import Task
 from expgrid.plan.changes import why_it_runs
 from expgrid.plan.inventory import State
 from expgrid.plan.jobs import Job, Plan
@@ -88,9 +89,8 @@ def _outdated_elsewhere(plan: Plan, to_run: Sequence[Job]) -> int:
     return outdated
 
 
-def closing(plan: Plan, launched: Sequence[Job]) -> Iterator[str]:
-    """`plan` is a fresh one; `launched` are jobs of the plan that the launch began with."""
-    jobs = [plan.job(job.task) for job in launched]
+def closing(plan: Plan, launched: Sequence[Task]) -> Iterator[str]:
+    jobs = list(map(plan.job, launched))
     failed = [job for job in jobs if job.state == "failed"]
     for position, job in enumerate(failed):
         log = job.execution.file("stderr.log")

@@ -26,16 +26,21 @@ class GridRules:
 
     def __init__(self, project: Project, *, is_controller: bool) -> None:
         self.project, self.is_controller = project, is_controller
-        self.launch = Launch(project, Invocation())
-        """Replaced once Snakemake begins to execute; this one serves drawings."""
+        self.reset()
         results = project.grid.results
         is_inside = results.is_relative_to(project.root)
         self.results = str(results.relative_to(project.root) if is_inside else results)
         self.stages = [StageRule(self, name) for name in project.grid.stages]
+        self.runner = shlex.join(runner.COMMAND)
+
+    def reset(self) -> None:
+        """Forget any launch and its plan. Snakemake may go on to a report of what it has done."""
+        self.launch = Launch(self.project, Invocation())
+        """Replaced while Snakemake executes; this one serves drawings."""
         self.is_fed = False
         self.fed: set[Job] = set()
         """In a large launch: the jobs that join the DAG one by one, once they are ready."""
-        self.runner = shlex.join(runner.COMMAND)
+        vars(self).pop("jobs_by_id", None)
 
     def everything(self, _: Wildcards) -> list[str]:
         """The stamps that make the selected part of the grid complete."""
