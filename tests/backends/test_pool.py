@@ -17,6 +17,7 @@ from expgrid.pool.runtime import share_agent
 from expgrid.pool.survey import Label, container_row, read_survey, survey_script
 from expgrid.runner.nodes.pool.attempt import ending_from
 from expgrid.sites.load import choose_site
+from expgrid.store.inputs import InputHasher
 
 CARDS = """\
 Welcome to gpu1!
@@ -182,6 +183,21 @@ def test_inputs_are_copied_even_if_excluded_and_results_and_environments_never(t
     task = {"project": str(tmp_path), "inputs": ["data/?s", "big"]}
     found = set(source_files(task, settings, f"{tmp_path}/results"))
     assert found == {f"{tmp_path}/{name}" for name in sent}
+
+
+def test_a_folder_named_tilde_is_not_the_home_folder(tmp_path, monkeypatch):
+    for name in ("home/private", "project/~/stray", "project/~root/stray"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    project, results = str(tmp_path / "project"), str(tmp_path / "project/results")
+    settings = settings_from(tmp_path, "{}")
+    found = set(source_files({"project": project, "inputs": ["*"]}, settings, results))
+    assert found == {f"{project}/~/stray", f"{project}/~root/stray"}
+
+    before = InputHasher(project, results).identify("*")
+    (tmp_path / "project/~root/stray").write_text("changed")
+    assert InputHasher(project, results).identify("*") != before
 
 
 def test_only_a_host_that_certainly_lacks_the_gpus_is_not_worth_waiting_for():

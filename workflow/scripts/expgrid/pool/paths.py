@@ -34,9 +34,10 @@ def source_files(task: TaskFile, settings: Settings, results: str) -> Iterator[s
 
     walks = [tree.walk(project, project, is_included)]
     for pattern in task["inputs"]:
-        matches = filter(may_be_sent, tree.matches(project, pattern, may_be_sent))
-        walks += [tree.walk(project, _normal(project, match), may_be_sent) for match in matches]
-    return (path for walk in walks for path, _ in walk)
+        for match in filter(may_be_sent, tree.matches(project, pattern, may_be_sent)):
+            if os.path.exists(path := _normal(project, match)):
+                walks.append(tree.walk(project, path, may_be_sent))
+    return (file.name for walk in walks for file in walk)
 
 
 def outside_inputs(task: TaskFile, settings: Settings) -> Iterator[str]:

@@ -67,12 +67,12 @@ class InputHasher:
         cached = files.read_json(cache_path) or {}
         settled = {}
         total = hashlib.sha256()
-        for path, info in sorted(self._files(pattern), key=lambda found: found[0]):
+        for path, location, info in sorted(self._files(pattern), key=lambda file: file.name):
             signature = [info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino]
             is_settled = time.time_ns() - info.st_ctime_ns > _SETTLED_NANOSECONDS
             entry = cached.get(path)
             if not entry or entry[:-1] != signature:
-                entry = [*signature, file_digest(self._absolute(path))]
+                entry = [*signature, file_digest(location)]
             if is_settled:
                 settled[path] = entry
             total.update(os.fsencode(f"{path}\0{entry[-1]}\0"))
@@ -80,7 +80,7 @@ class InputHasher:
             self._unsaved[cache_path] = settled
         return total.hexdigest()
 
-    def _files(self, pattern: str) -> Iterator[tree.Found]:
+    def _files(self, pattern: str) -> Iterator[tree.File]:
         matches = tree.matches(self._project, pattern, self._is_wanted)
         if not matches:
             folder, name = os.path.split(pattern)

@@ -7,9 +7,16 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 IsWanted = Callable[[str], bool]
-Found = tuple[str, os.stat_result]
+
+
+class File(NamedTuple):
+    name: str
+    """As the pattern has it: from the project, from ~ or from the root."""
+    location: str
+    info: os.stat_result
 
 
 def absolute(project: str, path: str) -> str:
@@ -25,16 +32,18 @@ def matches(project: str, pattern: str, is_wanted: IsWanted) -> list[str]:
     fixed = len(re.split(r"[^/]*[*?\[]", pattern)[0])
 
     def is_wanted_below(path: str) -> bool:
-        steps = (path[:at] for at, char in enumerate(f"{path}/") if char == "/" and at > fixed)
+        ends = (at for at, char in enumerate(f"{path}/") if char == "/" and at > fixed)
+        steps = (_literally(path[:end]) for end in ends)
         return all(is_wanted(step) and os.path.exists(absolute(project, step)) for step in steps)
 
-    return list(filter(is_wanted_below, glob.glob(pattern, root_dir=project, recursive=True)))
+    found = filter(is_wanted_below, glob.glob(pattern, root_dir=project, recursive=True))
+    return list(map(_literally, found))
 
 
-def walk(project: str, top: str, is_wanted: IsWanted) -> Iterator[Found]:
+def walk(project: str, top: str, is_wanted: IsWanted) -> Iterator[File]:
     """The regular files at or below `top`."""
 
-    def visit(path: str, above: frozenset[tuple[int, int]]) -> Iterator[Found]:
+    def visit(path: str, above: frozenset[tuple[int, int]]) -> Iterator[File]:
         try:
             info = os.stat(location := absolute(project, path))
         except OSError:
@@ -42,10 +51,15 @@ def walk(project: str, top: str, is_wanted: IsWanted) -> Iterator[Found]:
                 return  # a dangling link, such as an editor's lock
             raise
         if stat.S_ISREG(info.st_mode):
-            yield os.path.normpath(path), info
+            yield File(os.path.normpath(path), location, info)
         elif stat.S_ISDIR(info.st_mode) and (folder := (info.st_dev, info.st_ino)) not in above:
             for name in os.listdir(location):
                 if is_wanted(child := os.path.join(path, name)):
                     yield from visit(child, above | {folder})
 
     return visit(top, frozenset())
+
+
+def _literally(path: str) -> str:
+    """A folder that is named ~ is not the home folder."""
+    return f"./{path}" if path.startswith("~") else path
