@@ -100,3 +100,31 @@ def test_with_no_devices_named_a_job_starts_only_if_it_has_some(
         with pytest.raises(NotStarted) as refusal:
             node.reserve(None)
         assert refusal.value.is_final == (verdict == "fails")
+
+
+def test_a_job_that_never_gets_its_gpus_fails_and_the_next_asks_again(
+    stand_in, tmp_path, monkeypatch
+):
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    stand_in("scontrol", "echo 'Nodes=n1 CPU_IDs=0 Mem=1 GRES=gpu:v100:0(IDX:)'")
+    verdicts = []
+    for _ in range(7):
+        with pytest.raises(NotStarted) as refusal:
+            SlurmNode(Execution(str(tmp_path)), {"gpus": 1}).reserve(None)
+        verdicts.append(refusal.value.is_final)
+    assert verdicts == [False] * 5 + [True, False]
+
+
+def test_with_no_word_from_scontrol_a_job_starts_only_if_it_has_lost_no_devices(
+    stand_in, tmp_path, monkeypatch
+):
+    stand_in("scontrol", "echo 'scontrol: Permission denied' >&2")
+    monkeypatch.setenv("SLURM_JOB_ID", "7")
+    record = {"history": [{"gpus": ["0"], "job_id": "7"}]}
+    monkeypatch.setattr(Execution, "record", lambda _: record)
+    node = SlurmNode(Execution(str(tmp_path)), {"gpus": 1})
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
+    node.confirm_gpus()  # as a team's captain does
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    with pytest.raises(NotStarted):
+        node.reserve(None)

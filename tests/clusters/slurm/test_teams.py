@@ -74,3 +74,11 @@ def test_a_team_whose_job_has_no_gpus_asks_again(project, may_requeue):
     launch.finish()
     assert "Slurm gave the job no GPUs" in project.expgrid("logs", "train/a.0").out
     assert project.starts() == ["a.0", "eval:a.0"]
+
+
+def test_a_team_whose_gpus_a_later_option_takes_away_is_refused(project):
+    project.site(slurm={"extra": "--gpus-per-task=0"})
+    project.grid(TEAMS)
+    text = project.snakemake("--config", "select=a.*", code=1).err
+    assert "train/a.0 failed (submit): Slurm started the job without the GPUs" in text
+    assert project.starts() == []

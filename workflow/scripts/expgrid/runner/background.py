@@ -40,7 +40,8 @@ def detach(execution: Execution) -> int:
 
 def leave_session() -> None:
     os.setsid()
-    os.dup2(os.open(os.devnull, os.O_RDWR), 0)
+    with open(os.devnull, "r+b") as nothing:
+        os.dup2(nothing.fileno(), 0)
 
 
 def supervise_for_follower(execution: Execution, messages: int) -> bool:

@@ -89,7 +89,7 @@ def serve(requests: socket.socket) -> None:
             if not _pass_to_idle(request, offers) and os.fork() == 0:
                 try:
                     offers.close()
-                    requests.close()
+                    requests.detach()  # standard input, which is about to be replaced
                     _work(request, offering)
                 finally:
                     os._exit(0)

@@ -7,9 +7,11 @@ import os
 import re
 import subprocess
 import time
+from typing import NoReturn
 
 from expgrid.runner.command import NotStarted
 from expgrid.runner.nodes import Node, Wait
+from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.formats import Record, TaskFile
 from expgrid.store.verdict import needs_more_memory
@@ -17,7 +19,9 @@ from expgrid.store.verdict import needs_more_memory
 # To write the record and requeue before Slurm ends the job for good.
 _MARGIN_SECONDS = 5
 _REGISTRATION_SECONDS = 15
-_NO_ANSWER = r"\A.*(Unable to contact slurm controller|Socket timed out)"
+_NO_ANSWER = "Unable to contact slurm controller|Socket timed out"
+_ASKING = "asking again"
+_MOST_ASKS_IN_A_ROW = 5
 
 
 class SlurmNode(Node):
@@ -35,13 +39,24 @@ class SlurmNode(Node):
         job = _describe("job", self.job_id() or "")
         granted = re.findall(r"CPU_IDs=.*\bGRES=(\S*)", job)
         # Slurm 22.05 grants gpu:0(IDX:) on a node that has not registered since slurmctld started.
-        if any("(IDX:)" in gres for gres in granted) or re.search(_NO_ANSWER, job):
-            problem = "gave the job no GPUs" if granted else "cannot say if the job has its GPUs"
-            self.execution.note(f"Slurm {problem}; asking again")
-            _await_registration()
-            raise NotStarted(problem, is_final=False)
+        if any(re.search(r"gpu[^,(]*\(IDX:\)", gres) for gres in granted):
+            self._ask_again("Slurm gave the job no GPUs")
         if "CPU_IDs=" in job and set(granted) <= {"", "(null)"}:
             raise NotStarted("Slurm started the job without the GPUs that it asked for")
+        is_unseen = "CPU_IDs=" not in job and not os.environ.get("CUDA_VISIBLE_DEVICES")
+        if is_unseen and (re.search(_NO_ANSWER, job) or self._has_named_gpus_before()):
+            self._ask_again("Slurm cannot say whether the job has its GPUs")
+
+    def _has_named_gpus_before(self) -> bool:
+        history = record["history"] if (record := self.execution.record()) else []
+        return any(attempt["gpus"] and attempt["job_id"] == self.job_id() for attempt in history)
+
+    def _ask_again(self, problem: str) -> NoReturn:
+        notes = files.tail(self.execution.file("stderr.log"), _MOST_ASKS_IN_A_ROW)
+        is_final = sum(note.endswith(_ASKING) for note in notes) == _MOST_ASKS_IN_A_ROW
+        self.execution.note(f"{problem}; {'giving up' if is_final else _ASKING}")
+        _await_registration()
+        raise NotStarted(problem, is_final=is_final)
 
     def job_id(self) -> str | None:
         return os.environ.get("SLURM_JOB_ID")

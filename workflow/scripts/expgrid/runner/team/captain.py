@@ -52,12 +52,13 @@ class Captain:
             if member := next((member for member in members if member.task["gpus"]), None):
                 node_for(member.execution, member.task).confirm_gpus()
         except NotStarted as refusal:
-            if refusal.is_final:
-                raise UserError(f"{members[0].task['label']}: {refusal}") from None
             for member in members:
                 record = member.execution.required_record()
-                record["handed_back"] = self._token
-                member.execution.save(record)
+                if refusal.is_final:
+                    verdict.conclude(member.execution, record, member.task, "submit", str(refusal))
+                else:
+                    record["handed_back"] = self._token
+                    member.execution.save(record)
             return False
         return True
 
