@@ -28,6 +28,21 @@ def outcomes(project, name):
     return [(a["host"], a["outcome"]) for a in project.record(f"train/{name}")["history"]]
 
 
+def test_a_container_whose_removal_was_cut_off_goes_as_the_launch_ends(project):
+    project.site(pool={"hosts": {"gpu1": "all"}})
+    project.grid(ON_GPUS)
+    launch = project.start()
+    project.wait_until_holding("a.0", "a.1")
+    name = containers(project)["train/a.0"]
+    label = docker("gpu1", "inspect", "--format={{.Config.Labels.expgrid}}", name).strip()
+    project.release("a.0")
+    wait_for(lambda: list(containers(project)) == ["train/a.1"])
+    docker("gpu1", "create", f"--name={name}", f"--label=expgrid={label}", "lab/python", "true")
+    project.release()
+    launch.finish()
+    wait_for(lambda: not containers(project), timeout=20)
+
+
 def test_containers_outlive_every_local_process_and_are_adopted_or_cancelled(project):
     project.grid("""
         experiments: {ends: {}, goes_on: {}, cancelled: {}}

@@ -113,7 +113,7 @@ class Scheduler(Backend, ABC):
     def attend(self, statuses: Sequence[tuple[Execution, JobStatus]]) -> None:
         """Called by a live controller after each query, with the jobs that go on."""
 
-    def tidy(self, finished: Collection[str]) -> None:
+    def tidy(self, project: Project, finished: Collection[str]) -> None:
         """Called as a launch ends, with the tokens of the jobs whose tasks are done."""
         return
 

@@ -279,4 +279,5 @@ class Launch:
         backend = backend_named(self.invocation.backend)
         if isinstance(backend, Scheduler) and not (self._interrupts or self.invocation.hands_over):
             done = (job for job in plan.jobs if job.state == "done")
-            backend.tidy({last.job for job in done for last in job.history[-1:] if last.job})
+            tokens = {last.job for job in done for last in job.history[-1:] if last.job}
+            backend.tidy(self.project, tokens)

@@ -14,12 +14,13 @@ from expgrid.errors import UserError
 from expgrid.pool.paths import outside_inputs
 from expgrid.pool.protocol import quote_path, shell_source
 from expgrid.pool.settings import Mount, Settings
-from expgrid.pool.survey import Container, Label
+from expgrid.pool.survey import Container, Label, Survey
 from expgrid.runner.shell import CHOOSE_SHELL, FILTERS, RUN_START
 from expgrid.store.execution import Execution
 from expgrid.store.formats import TaskFile
 
 PREFIX = "expgrid-"
+REMOVAL_DELAY_SECONDS = 2  # Docker is just then starting the next task on the same GPU
 LOCK_SECONDS = 30
 # The same lock as that of tasks launched on the host itself. It lasts until the session ends.
 LOCK = f"""
@@ -43,11 +44,19 @@ def entry_script(signal: str) -> str:
     return f"{CHOOSE_SHELL}\n{entry}"
 
 
-def is_concluded(container: Container) -> bool:
-    """Whether its attempt has a verdict, so that it is a leftover or was given up."""
-    with suppress(OSError, UserError):  # it may be anybody's
-        return has_recorded_end(Execution(container.label.folder), container.name)
-    return False
+def concluded(survey: Survey) -> list[Container]:
+    """Those whose attempts have a verdict, so that they are leftovers or were given up."""
+    found = []
+    for container in survey.containers:
+        with suppress(OSError, UserError):  # it may be anybody's
+            execution = Execution(container.label.folder)
+            if container.id != "-" and has_recorded_end(execution, container.name):
+                found.append(container)
+    return found
+
+
+def removal(leftover: Container, settings: Settings) -> str:
+    return Scripts(leftover.label.folder, leftover.name, settings).remove(keeps_logs=True)
 
 
 def has_recorded_end(execution: Execution, name: str) -> bool:

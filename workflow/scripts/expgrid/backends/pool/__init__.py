@@ -10,7 +10,8 @@ import os
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from expgrid import runner
@@ -26,8 +27,8 @@ from expgrid.backends.base import (
 from expgrid.backends.pool.inspection import Inspection
 from expgrid.backends.pool.site import resolve
 from expgrid.backends.settle import settle
-from expgrid.errors import describe
-from expgrid.pool import board
+from expgrid.errors import UserError, describe
+from expgrid.pool import board, container, ssh
 from expgrid.pool.line import Ticket
 from expgrid.pool.placement import BEHIND, Need
 from expgrid.pool.runtime import share_agent
@@ -127,6 +128,19 @@ class PoolBackend(Scheduler):
         recent = {host: found for host in self._gpu_hosts if (found := board.latest(host))}
         self._notices += [f"warning: {change}" for change in self._changes(recent)]
         self._remind([execution for execution, status in statuses if status.state == "queued"])
+
+    def tidy(self, project: Project, finished: Collection[str]) -> None:
+        """A runner does not wait for its container's removal, which a cut connection can undo."""
+        places: dict[Host, Settings] = {}
+        for name, stage in project.grid.stages.items() if finished else ():
+            with suppress(UserError):
+                settings = resolve(project.site, name, str(project.root))
+                hosts = () if stage.settings.local else settings["hosts"].values()
+                places |= dict.fromkeys(hosts, settings)
+        for host, survey in board.gather(places, max_age=1).items():
+            if leftovers := container.concluded(survey):
+                removals = (container.removal(found, places[host]) for found in leftovers)
+                ssh.tell(host, f"sleep {2 * container.REMOVAL_DELAY_SECONDS}\n{''.join(removals)}")
 
     def notices(self) -> list[str]:
         notices, self._notices = self._notices, []

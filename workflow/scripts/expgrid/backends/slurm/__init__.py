@@ -180,7 +180,7 @@ class SlurmBackend(Scheduler):
             del self._lifts[execution.key]
         return is_over
 
-    def tidy(self, finished: Collection[str]) -> None:
+    def tidy(self, project: Project, finished: Collection[str]) -> None:
         """A job that is preempted just after its task is done gets requeued, for nothing."""
         with suppress(Unreachable):
             queue = read_queue([os.getuid()]) if finished else []

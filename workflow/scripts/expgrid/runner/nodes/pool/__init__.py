@@ -11,7 +11,6 @@ from expgrid.gpus import BY_BUS
 from expgrid.gpus.choice import Policy
 from expgrid.gpus.probe import Gpu
 from expgrid.pool import board, container, ssh
-from expgrid.pool.container import Scripts
 from expgrid.pool.line import Ticket
 from expgrid.pool.mirror import CopyFailed, Mirror
 from expgrid.pool.placement import BEHIND, Need, Placer
@@ -169,13 +168,10 @@ class PoolNode(Node):
     def _sweep(self, host: Host, survey: Survey) -> bool:
         """Remove containers that already have their verdict. True if one was still running."""
         has_stopped_one = False
-        for found in survey.containers:
-            is_due = time.time() - self._swept.get(found.name, 0) > 60
-            if is_due and found.id != "-" and container.is_concluded(found):
+        for found in container.concluded(survey):
+            if time.time() - self._swept.get(found.name, 0) > 60:
                 self._swept[found.name] = time.time()
-                script = Scripts(found.label.folder, found.name, self._settings).remove(
-                    keeps_logs=True
-                )
+                script = container.removal(found, self._settings)
                 if found.is_live:
                     has_stopped_one = True
                     try:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from expgrid.errors import UserError
 from expgrid.pool import board, line, ssh
-from expgrid.pool.container import Scripts, has_recorded_end
+from expgrid.pool.container import REMOVAL_DELAY_SECONDS, Scripts, has_recorded_end
 from expgrid.pool.mirror import CopyFailed, Mirror, MirrorGone
 from expgrid.pool.protocol import Answer, parse_answer
 from expgrid.pool.settings import settings_of
@@ -108,8 +108,7 @@ class ContainerAttempt(DetachedCommand):
         """The container is removed only once its verdict is on disk."""
         self._hang_up()
         if not self._is_given_up and has_recorded_end(self._execution, self.name):
-            # After a pause, since Docker is now starting the next task on this GPU.
-            ssh.tell(self.host, f"sleep 2\n{self.scripts.remove()}")
+            ssh.tell(self.host, f"sleep {REMOVAL_DELAY_SECONDS}\n{self.scripts.remove()}")
 
     def _is_worth_a_try(self) -> bool:
         """After a silence, one shared survey looks for the host, not every runner."""
