@@ -41,7 +41,7 @@ class SlurmNode(Node):
         # Slurm 22.05 grants gpu:0(IDX:) on a node that has not registered since slurmctld started.
         if any(re.search(r"gpu[^,(]*\(IDX:\)", gres) for gres in granted):
             self._ask_again("Slurm gave the job no GPUs")
-        if "CPU_IDs=" in job and set(granted) <= {"", "(null)"}:
+        if "CPU_IDs=" in job and not _holds_gpus(granted):
             raise NotStarted("Slurm started the job without the GPUs that it asked for")
         is_unseen = "CPU_IDs=" not in job and not os.environ.get("CUDA_VISIBLE_DEVICES")
         if is_unseen and (re.search(_NO_ANSWER, job) or self._has_named_gpus_before()):
@@ -77,12 +77,24 @@ class SlurmNode(Node):
         return 1  # if the job is not requeued, jobs that depend on it must not start
 
 
+def _holds_gpus(granted: list[str]) -> bool:
+    if set(granted) <= {"", "(null)"}:
+        return False
+    # A bare count is a grant only where the node's GPUs have no indices.
+    has_indices = re.search(r"IDX:\d", " ".join(granted))
+    return bool(has_indices) or not re.search(r"GresUsed=\S*gpu\S*IDX:", _describe_node())
+
+
 def _await_registration() -> None:
     """Slurm loses track of a GPU with each empty grant, so do not ask for another too soon."""
     for _ in range(_REGISTRATION_SECONDS):
-        if "BootTime=None" not in _describe("node", os.environ.get("SLURMD_NODENAME", "")):
+        if "BootTime=None" not in _describe_node():
             return
         time.sleep(1)
+
+
+def _describe_node() -> str:
+    return _describe("node", os.environ.get("SLURMD_NODENAME", ""))
 
 
 def _describe(kind: str, name: str) -> str:
