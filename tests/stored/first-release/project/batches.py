@@ -1,0 +1,5 @@
+langs = ["es", "eu"]
+nbReplicas = 1
+templatesExperiments = [
+    {"mode": "tsv", "expName": "tagger", "template": "templates/tagger", "arguments": "-n 2"},
+]

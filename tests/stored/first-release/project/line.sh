@@ -1,0 +1,2 @@
+echo "train:$1" >> trace/starts
+echo "$1"

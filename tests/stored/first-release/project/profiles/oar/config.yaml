@@ -1,0 +1,11 @@
+# An OAR cluster. The queue, the GPU request and the rest are in config/sites.yaml.
+executor: cluster-generic
+# The workflow sets EXPGRID_BRIDGE to the folder of its installed scripts.
+cluster-generic-submit-cmd: sh "$EXPGRID_BRIDGE/submit.sh" oar
+cluster-generic-status-cmd: sh "$EXPGRID_BRIDGE/status.sh"
+# Ctrl-C leaves jobs running; `expgrid cancel` deletes them.
+cluster-generic-cancel-cmd: /bin/true
+# The status script only reads files, so it needs no rate limit.
+max-status-checks-per-second: 10000
+# The most tasks queued or running at once. A site's max_jobs can lower it.
+jobs: 200
