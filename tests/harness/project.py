@@ -7,6 +7,7 @@ import json
 import os
 import pwd
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -116,6 +117,16 @@ class Project:
         self._launches = []
         with contextlib.redirect_stdout(io.StringIO()):
             assert cli.main(["init", str(root)]) == 0
+        self._equip()
+
+    def init_again(self):
+        """Start over, with the `expgrid init` that is now first on the PATH."""
+        shutil.rmtree(self.root)
+        self.root.mkdir()
+        self.run("expgrid", "init")
+        self._equip()
+
+    def _equip(self):
         self.write("tools.sh", TOOLS)
         self.write("trace/starts", "")
         self.site()
