@@ -13,7 +13,8 @@ from pathlib import Path
 
 from expgrid import cli
 from expgrid.grid.load import Source
-from expgrid.project import Options, Project
+from expgrid.plan.options import Options
+from expgrid.plan.project import Project
 
 STAGES = ("prepare", "train", "eval")
 LANGUAGES, REPLICAS = 10, 5
@@ -115,11 +116,11 @@ class Expgrid(Contender):
         subprocess.run(one_run, cwd=self.folder, check=True, capture_output=True)
         real = json.loads((self.folder / "results/eval/model_lr-0.l0.0/record.json").read_text())
         project = Project(Source(self.folder, self.folder / "config/config.yaml"), Options())
-        for job in project.plan().jobs:
-            if not job.stored:
-                task, folder = job.task, Path(job.execution.path)
+        for unit in project.plan().units:
+            if not unit.stored:
+                task, folder = unit.task, Path(unit.execution.path)
                 own = {"stage": task.stage.name, "name": task.name, "version": task.version}
-                own |= {"definition": task.definition, "read": job.read()}
+                own |= {"definition": task.definition, "read": unit.read()}
                 folder.mkdir()
                 (folder / "record.json").write_text(json.dumps(real | own, indent=1))
 

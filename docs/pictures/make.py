@@ -18,16 +18,17 @@ from unittest.mock import patch
 from rich.console import Console
 from rich.text import Text
 
-from expgrid.backends.base import Backend
+from expgrid.backends.api import Backend
+from expgrid.control.preparation import Preparer
 from expgrid.grid.load import Source
-from expgrid.launch.preparation import Preparer
-from expgrid.plan.jobs import Job
-from expgrid.project import Options, Project
+from expgrid.plan.options import Options
+from expgrid.plan.project import Project
+from expgrid.plan.units import Unit
+from expgrid.report.dag.drawing import as_picture
 from expgrid.report.dag.fold import fitting_coordinates, fold
-from expgrid.report.dag.formats import as_picture
 from expgrid.report.overview.screen import Room, Screen
-from expgrid.store.controller import control
-from expgrid.store.formats import Attempt
+from expgrid.store.launch_lock import launch_lock
+from expgrid.store.record_schema import Attempt
 
 GRID = """
 axes:
@@ -73,28 +74,28 @@ def write_records(project: Project) -> None:
     preparer, ends = Preparer(project, plan), [time.time() - 35 * 3600] * 4
     names = [run.name for run in project.grid.runs]
     stops = {name.split(".")[0]: names.index(name) for name in RUNNING}
-    for job in sorted(plan.jobs, key=lambda job: job.task.runs[0].axes["lang"]):
-        stage, run = job.task.stage.name, job.task.runs[0]
+    for unit in sorted(plan.units, key=lambda unit: unit.task.runs[0].axes["lang"]):
+        stage, run = unit.task.stage.name, unit.task.runs[0]
         is_live = stage == "train" and run.name in (*RUNNING, *QUEUED)
         is_reached = names.index(run.name) < stops.get(run.variant, len(names))
         if not (is_live or is_reached) or (stage == "eval" and run.name in FAILURES):
             continue
-        preparer.prepare(job, Backend())
+        preparer.prepare(unit, Backend())
         minutes, score = MINUTES_AND_SCORE[run.experiment]
         seconds = 60 * (minutes if stage == "train" else 0.5) * chance.uniform(0.8, 1.2)
         slot = RUNNING.index(run.name) if run.name in RUNNING else ends.index(min(ends))
         if is_live:
-            start(job, slot, time.time() - seconds / 2)
+            start(unit, slot, time.time() - seconds / 2)
             continue
         score += random.Random(run.axes["lang"]).uniform(-6, 2) + chance.gauss(0, 0.25)
-        finish(job, attempt(job, slot, ends[slot]), seconds, score)
+        finish(unit, attempt(unit, slot, ends[slot]), seconds, score)
         ends[slot] += seconds
 
 
-def attempt(job: Job, slot: int, started: float) -> Attempt:
+def attempt(unit: Unit, slot: int, started: float) -> Attempt:
     return {
         "host": f"node{slot + 1}",
-        "gpus": [str(n) for n in range(job.task.resources().gpus)],
+        "gpus": [str(n) for n in range(unit.task.resources().gpus)],
         "mem": None,
         "job": None,
         "job_id": str(48210 + slot),
@@ -109,32 +110,32 @@ def attempt(job: Job, slot: int, started: float) -> Attempt:
     }
 
 
-def start(job: Job, slot: int, started: float) -> None:
-    record, lease = job.execution.record(), job.execution.lease()
+def start(unit: Unit, slot: int, started: float) -> None:
+    record, lease = unit.execution.record(), unit.execution.lease()
     assert record
     lease.take_from(lease.holder())
-    if job.task.name in QUEUED:
+    if unit.task.name in QUEUED:
         record["detail"] = "waiting for 2 GPUs"
     else:
-        record.update(state="running", attempts=1, history=[attempt(job, slot, started)])
-    job.execution.save(record)
+        record.update(state="running", attempts=1, history=[attempt(unit, slot, started)])
+    unit.execution.save(record)
 
 
-def finish(job: Job, last: Attempt, seconds: float, score: float) -> None:
-    record, stage = job.execution.record(), job.task.stage.name
+def finish(unit: Unit, last: Attempt, seconds: float, score: float) -> None:
+    record, stage = unit.execution.record(), unit.task.stage.name
     assert record
     last.update(ended=last["started"] + seconds, outcome="done")
     record.update(state="done", attempts=1, history=[last])
-    os.mkdir(job.execution.out)
-    if stage == "train" and job.task.name in FAILURES:
-        reason, detail, message = FAILURES[job.task.name]
-        last.update(outcome=reason, host=f"node{job.task.runs[0].replica + 1}", job_id=None)
+    os.mkdir(unit.execution.out)
+    if stage == "train" and unit.task.name in FAILURES:
+        reason, detail, message = FAILURES[unit.task.name]
+        last.update(outcome=reason, host=f"node{unit.task.runs[0].replica + 1}", job_id=None)
         record.update(state="failed", reason=reason, detail=detail)
-        Path(job.execution.file("stderr.log")).write_text(f"{message}\n")
+        Path(unit.execution.file("stderr.log")).write_text(f"{message}\n")
     elif stage == "eval":
         metrics = {"dev_upos": score + 0.3, "test_upos": score}
-        Path(job.execution.out, "metrics.json").write_text(json.dumps(metrics))
-    job.execution.save(record)
+        Path(unit.execution.out, "metrics.json").write_text(json.dumps(metrics))
+    unit.execution.save(record)
 
 
 def terminal_picture(lines: list[Text]) -> str:
@@ -170,10 +171,10 @@ def main(folder: Path) -> None:
         project = Project(Source.find(None), Options())
         write_records(project)
         plan = project.plan()
-        with patch("expgrid.store.processes.hostname", lambda: "login1"), control(project.store):
+        with patch("expgrid.store.processes.hostname", lambda: "login1"), launch_lock(project.store):
             lines = Screen(plan, project.grid.tasks).lines(COLUMNS, Room(10, 10, 4, 1))
         (folder / "status.svg").write_text(terminal_picture([Text("$ expgrid status"), *lines]))
-        nodes = fold(plan.jobs, fitting_coordinates(project.grid, plan.jobs))
+        nodes = fold(plan.units, fitting_coordinates(project.grid, plan.units))
         (folder / "dag.svg").write_bytes(as_picture(nodes, "svg"))
 
 

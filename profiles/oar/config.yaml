@@ -1,6 +1,6 @@
 # An OAR cluster. The queue, the GPU request and the rest are in config/sites.yaml.
 executor: cluster-generic
-# The workflow sets EXPGRID_BRIDGE to the folder of its installed scripts.
+# These are expgrid's workflow/scripts/submit.sh and status.sh, where they are installed.
 cluster-generic-submit-cmd: sh "$EXPGRID_BRIDGE/submit.sh" oar
 cluster-generic-status-cmd: sh "$EXPGRID_BRIDGE/status.sh"
 # Ctrl-C leaves jobs running; `expgrid cancel` deletes them.

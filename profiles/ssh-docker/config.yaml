@@ -1,6 +1,6 @@
 # A pool of servers reached by SSH and Docker. Its hosts and image are in config/sites.yaml.
 executor: cluster-generic
-# The workflow sets EXPGRID_BRIDGE to the folder of its installed scripts.
+# These are expgrid's workflow/scripts/submit.sh and status.sh, where they are installed.
 cluster-generic-submit-cmd: sh "$EXPGRID_BRIDGE/submit.sh" pool
 cluster-generic-status-cmd: sh "$EXPGRID_BRIDGE/status.sh"
 # Ctrl-C leaves containers running; `expgrid cancel` stops them.

@@ -10,14 +10,16 @@ import time
 
 import pytest
 
-from expgrid.backends.base import Order, Refused, TryLater, Unreachable
-from expgrid.backends.oar import OarBackend
-from expgrid.backends.oar.environment import write_environment
-from expgrid.backends.oar.jobs import user_name
+from expgrid.backends.answers import Refused, TryLater, Unreachable
+from expgrid.backends.environment import write_environment
+from expgrid.backends.oar.backend import OarBackend
+from expgrid.backends.oar.oarstat import user_name
+from expgrid.backends.oar.settings import OarSettings
+from expgrid.backends.requests import Allocation
 from expgrid.errors import UserError
 from expgrid.sites.load import choose_site
-from expgrid.sites.oar import OarSettings
 from expgrid.store.execution import Execution
+from expgrid.store.team import Member
 
 STAND_IN = """#!/bin/sh
 case $1 in --version | --events) answer=$0$1 ;; *) answer=$0 ;; esac
@@ -61,7 +63,7 @@ class Cluster:
         }
         execution = Execution(str(folder))
         execution.save_submission({"token": token, "id": None, "time": time.time()})
-        return Order(execution, task, token, task["mem"])
+        return Allocation(token, [[Member(execution, task, task["mem"])]])
 
     def submit(self, oar=None, **changes):
         """The options that oarsub is given."""
@@ -145,7 +147,7 @@ def test_the_newest_job_with_the_token_counts_whatever_id_was_written_down(clust
 
 def test_an_id_that_now_names_another_job_is_not_ours(cluster):
     cluster.says("oarstat", {"41": job_2("Running", command="sleep 1")})
-    assert cluster.status()[::3] == ("ended", "OAR no longer lists job 41")
+    assert cluster.status()[:4] == ("ended", "41", "", "OAR no longer lists job 41")
 
 
 def test_oar_3_is_asked_for_the_events_of_jobs_that_it_no_longer_lists(cluster):

@@ -7,9 +7,9 @@ import time
 
 import pytest
 
+from expgrid.backends.oar import node as oar
+from expgrid.backends.oar.settings import OarSettings
 from expgrid.runner.command import NotStarted
-from expgrid.runner.nodes import oar
-from expgrid.sites.oar import OarSettings
 from expgrid.store.execution import Execution
 from expgrid.store.lease import Lease
 
@@ -103,5 +103,8 @@ def test_oar_is_asked_to_resubmit_unless_the_request_must_change(node, tmp_path)
     controller = Lease(f"{tmp_path}/.expgrid")
     assert controller.take_from(controller.holder())  # so that a young job need not idle
     record = {"mem": 600, "history": [{"mem": 300}]}
-    assert node().hand_back(record, was_preempted=False) == 99
-    assert node({"properties": "memnode >= {mem}"}).hand_back(record, was_preempted=False) == 1
+    assert node().request_next_attempt(record, was_preempted=False) == 99
+    assert (
+        node({"properties": "memnode >= {mem}"}).request_next_attempt(record, was_preempted=False)
+        == 1
+    )

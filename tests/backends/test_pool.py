@@ -6,16 +6,16 @@ from collections import defaultdict
 
 import pytest
 
-from expgrid.backends.pool.site import resolve
+from expgrid.backends.pool import ssh, wait_queue
+from expgrid.backends.pool.attempt import ending_from
+from expgrid.backends.pool.host_probe import Label, container_row, probe_script, read_probe
+from expgrid.backends.pool.paths import covering_mount, source_files
+from expgrid.backends.pool.placement import Need, Placer
+from expgrid.backends.pool.protocol import framed, parse_answer
+from expgrid.backends.pool.resolve import resolve
+from expgrid.backends.pool.runtime import share_agent
 from expgrid.errors import UserError
 from expgrid.gpus.choice import Policy, Request
-from expgrid.pool import line, ssh
-from expgrid.pool.paths import covering_mount, source_files
-from expgrid.pool.placement import Need, Placer
-from expgrid.pool.protocol import framed, parse_answer
-from expgrid.pool.runtime import share_agent
-from expgrid.pool.survey import Label, container_row, read_survey, survey_script
-from expgrid.runner.nodes.pool.attempt import ending_from
 from expgrid.sites.load import choose_site
 from expgrid.store.inputs import InputHasher
 
@@ -27,8 +27,8 @@ expgrid:cores 4
 """
 
 
-def survey(*rows):
-    return read_survey(CARDS + "".join(rows) + "expgrid:end\n")
+def probe(*rows):
+    return read_probe(CARDS + "".join(rows) + "expgrid:end\n")
 
 
 def container(uuids, gpu_mem=None, cpus=1, state="running"):
@@ -46,37 +46,37 @@ def place(wanted, found, ahead=(), free="idle"):
 
 
 def test_a_container_holds_its_gpu_before_it_uses_memory_and_until_it_has_exited():
-    assert place(need(), survey(container(["GPU-a"], state="created"))) == [1]
-    assert place(need(2), survey(container(["GPU-a"]))) == "GPU 0 is taken by train/x.0"
-    assert place(need(2), survey(container(["GPU-a"], state="exited"))) == [0, 1]
+    assert place(need(), probe(container(["GPU-a"], state="created"))) == [1]
+    assert place(need(2), probe(container(["GPU-a"]))) == "GPU 0 is taken by train/x.0"
+    assert place(need(2), probe(container(["GPU-a"], state="exited"))) == [0, 1]
 
 
 def test_a_process_of_a_sharing_container_is_told_from_a_colleagues():
     rows = container(["GPU-a"], gpu_mem=4096), "expgrid:process GPU-a, 7, 50, python\n"
     wanted = need(gpu_type="v100", gpu_mem=4096)
-    assert place(wanted, survey(*rows, "expgrid:owner 7 ada:1000 c0ffee python\n")) == [0]
-    assert "used by process 7" in place(wanted, survey(*rows, "expgrid:owner 7 bo:1001 -\n"))
-    assert place(wanted, survey(*rows), free="room") == [0]
+    assert place(wanted, probe(*rows, "expgrid:owner 7 ada:1000 c0ffee python\n")) == [0]
+    assert "used by process 7" in place(wanted, probe(*rows, "expgrid:owner 7 bo:1001 -\n"))
+    assert place(wanted, probe(*rows), free="room") == [0]
 
 
 def test_a_later_task_takes_only_cards_that_no_earlier_one_could_use():
-    assert place(need(), survey(), ahead=[need(2)]) == "earlier tasks come first"
-    assert place(need(), survey(), ahead=[need(gpu_type="v100")]) == [1]
-    assert place(need(), survey(), ahead=[need(3), need(0)]) == [0]
+    assert place(need(), probe(), ahead=[need(2)]) == "earlier tasks come first"
+    assert place(need(), probe(), ahead=[need(gpu_type="v100")]) == [1]
+    assert place(need(), probe(), ahead=[need(3), need(0)]) == [0]
 
 
 def test_tasks_without_a_gpu_fill_the_cores_and_need_no_driver():
     broken = "expgrid:gpu-fault nvidia-smi does not answer\n"
-    assert place(need(0, cpus=2), survey(container([], cpus=2), broken)) == []
-    assert place(need(0, cpus=3), survey(container([], cpus=2))) == "its cores are taken"
-    assert place(need(0, cpus=99), survey()) == []
-    assert place(need(), survey(broken)) == "nvidia-smi does not answer"
+    assert place(need(0, cpus=2), probe(container([], cpus=2), broken)) == []
+    assert place(need(0, cpus=3), probe(container([], cpus=2))) == "its cores are taken"
+    assert place(need(0, cpus=99), probe()) == []
+    assert place(need(), probe(broken)) == "nvidia-smi does not answer"
 
 
 def test_an_answer_that_is_cut_short_or_lacks_docker_is_silence():
-    assert read_survey(CARDS + "Connection reset by peer.\n").silence == "Connection reset by peer"
-    assert survey("expgrid:container-fault docker does not answer\n").silence
-    assert survey("expgrid:container 1 theirs running {}\n").containers == []
+    assert read_probe(CARDS + "Connection reset by peer.\n").silence == "Connection reset by peer"
+    assert probe("expgrid:container-fault docker does not answer\n").silence
+    assert probe("expgrid:container 1 theirs running {}\n").containers == []
 
 
 @pytest.mark.parametrize(
@@ -115,9 +115,11 @@ def test_a_script_that_arrives_in_part_does_nothing(tmp_path):
 
 
 def test_the_line_keeps_the_order_of_submission_within_a_project(tmp_path, monkeypatch):
-    monkeypatch.setattr(line, "runtime_folder", lambda: str(tmp_path))
-    wide, first, second = (line.Ticket("/r", t, "", need(n)) for t, n in ((9, 2), (10, 1), (11, 1)))
-    elsewhere = line.Ticket("/other", 12, "", need())
+    monkeypatch.setattr(wait_queue, "runtime_folder", lambda: str(tmp_path))
+    wide, first, second = (
+        wait_queue.Ticket("/r", t, "", need(n)) for t, n in ((9, 2), (10, 1), (11, 1))
+    )
+    elsewhere = wait_queue.Ticket("/other", 12, "", need())
     for ticket in (elsewhere, second, wide):
         ticket.take()
     first.keep()
@@ -139,7 +141,7 @@ def test_a_runner_uses_the_ssh_agent_of_the_latest_launch(tmp_path, monkeypatch)
 def settings_from(folder, pool):
     (folder / "config").mkdir(exist_ok=True)
     (folder / "config/sites.yaml").write_text(f"default:\n  pool:\n    {pool}\n")
-    return resolve(choose_site(folder), "train", str(folder))
+    return resolve(choose_site(folder).for_backend("pool", "train"))
 
 
 @pytest.mark.parametrize(
@@ -201,18 +203,20 @@ def test_a_folder_named_tilde_is_not_the_home_folder(tmp_path, monkeypatch):
 
 
 def test_only_a_host_that_certainly_lacks_the_gpus_is_not_worth_waiting_for():
-    assert need(3).never_fits("gpu1", survey())
+    assert need(3).never_fits("gpu1", probe())
     assert need()._replace(hosts={"gpu1": []}).never_fits("gpu1", None)
-    assert need().never_fits("gpu1", survey("expgrid:gpu-fault nvidia-smi is not installed\n"))
-    for unwell in (None, read_survey(""), survey("expgrid:gpu-fault nvidia-smi failed\n")):
+    assert need().never_fits(
+        "gpu1", probe("expgrid:gpu-fault nvidia-smi is not installed\n", "expgrid:absent gpu\n")
+    )
+    for unwell in (None, read_probe(""), probe("expgrid:gpu-fault nvidia-smi failed\n")):
         assert not need(3).never_fits("gpu1", unwell)
-    assert not need(2).never_fits("gpu1", survey(container(["GPU-a"])))
-    assert not need(0).never_fits("gpu1", survey())
+    assert not need(2).never_fits("gpu1", probe(container(["GPU-a"])))
+    assert not need(0).never_fits("gpu1", probe())
 
 
 def test_a_container_of_another_docker_daemon_holds_its_gpu_by_its_claim_file(tmp_path):
     def rows():
-        script = framed(f"timeout() {{ :; }}\nclaims={tmp_path}\n{survey_script()}")
+        script = framed(f"timeout() {{ :; }}\nclaims={tmp_path}\n{probe_script()}")
         said = subprocess.run(["sh", "-s"], input=script, capture_output=True, text=True).stdout
         return [row for row in said.splitlines(keepends=True) if "claim" in row]
 
@@ -221,8 +225,8 @@ def test_a_container_of_another_docker_daemon_holds_its_gpu_by_its_claim_file(tm
         assert not rows()
         fcntl.flock(claim, fcntl.LOCK_EX)
         held = rows()
-    assert place(need(), survey(*held)) == [1]
-    assert place(need(), survey(*held, container(["GPU-a"], state="exited"))) == [0]
+    assert place(need(), probe(*held)) == [1]
+    assert place(need(), probe(*held, container(["GPU-a"], state="exited"))) == [0]
 
 
 @pytest.mark.parametrize(

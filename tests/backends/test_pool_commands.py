@@ -30,9 +30,9 @@ def test_a_guarded_command_dies_with_its_runner_unless_the_guard_was_dismissed(t
     kept, killed = (start("trap '' TERM; sleep 60 & wait", tmp_path) for _ in range(2))
     runner = f"""
 import os
-from expgrid.runner.guard import Command, Guard
-Guard(Command({kept.leader})).dismiss()
-guard = Guard(Command({killed.leader}))
+from expgrid.runner.orphan_killer import Command, OrphanKiller
+OrphanKiller(Command({kept.leader})).dismiss()
+guard = OrphanKiller(Command({killed.leader}))
 os.killpg(0, 9)
 """
     assert subprocess.run([sys.executable, "-c", runner], start_new_session=True).returncode == -9

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from expgrid.pool.mirror import Mirror, MirrorGone
-from expgrid.pool.ssh import Host
+from expgrid.backends.pool.mirror import Mirror, MirrorGone
+from expgrid.backends.pool.ssh import Host
 from expgrid.store.execution import Execution
 
 pytestmark = pytest.mark.skipif(not shutil.which("rsync"), reason="needs rsync")

@@ -2,12 +2,14 @@
 
 import pytest
 
-from expgrid.backends.base import Order, Refused, TryLater, Unreachable
-from expgrid.backends.slurm import SlurmBackend
-from expgrid.backends.slurm.queue import read_accounts, read_queue
+from expgrid.backends.answers import Refused, TryLater, Unreachable
+from expgrid.backends.requests import Allocation
+from expgrid.backends.slurm.backend import SlurmBackend
+from expgrid.backends.slurm.node import SlurmNode
+from expgrid.backends.slurm.squeue import read_accounts, read_queue
 from expgrid.runner.command import NotStarted
-from expgrid.runner.nodes.slurm import SlurmNode
 from expgrid.store.execution import Execution
+from expgrid.store.team import Member
 
 
 @pytest.fixture
@@ -57,7 +59,7 @@ def test_a_job_that_slurm_holds_after_a_failed_launch_is_released(stand_in, tmp_
     ]
     stand_in("squeue", "".join(f"echo '{row}'\n" for row in rows))
     stand_in("scontrol", f'echo "$@" >> {tmp_path}/calls')
-    SlurmBackend().attend([(Execution(str(tmp_path)), job.status()) for job in read_queue([0])])
+    SlurmBackend().after_poll([(Execution(str(tmp_path)), job.status()) for job in read_queue([0])])
     assert (tmp_path / "calls").read_text() == "release 7\n"
 
 
@@ -72,9 +74,9 @@ def test_a_refusal_blames_no_setting_that_the_user_has_not_made(
     stand_in, monkeypatch, words, error
 ):
     stand_in("sbatch", f"echo '{words}' >&2; exit 1")
-    monkeypatch.setattr("expgrid.backends.slurm.sbatch_line", lambda *_: ["sbatch"])
+    monkeypatch.setattr("expgrid.backends.slurm.backend.sbatch_line", lambda *_: ["sbatch"])
     with pytest.raises(error, match=f"^{words}$"):
-        SlurmBackend().submit(Order(None, {"origins": {}}, "token", None))
+        SlurmBackend().submit(Allocation("token", [[Member(None, {"origins": {}}, None)]]))
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,7 @@ def test_with_no_word_from_scontrol_a_job_starts_only_if_it_has_lost_no_devices(
     monkeypatch.setattr(Execution, "record", lambda _: record)
     node = SlurmNode(Execution(str(tmp_path)), {"gpus": 1})
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
-    node.confirm_gpus()  # as a team's captain does
+    node.confirm_gpus()  # as a team's leader does
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
     with pytest.raises(NotStarted):
         node.reserve(None)

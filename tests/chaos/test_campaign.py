@@ -82,8 +82,6 @@ def project(backend, site, hand, request):
 @pytest.mark.parametrize("number", range(math.ceil(FAULTS / PER_ROUND)))
 def test_round(project, hand, number, undisturbed, record_property):
     dice = random.Random(f"{SEED} {number}")
-    if (SEED + number) % 2:
-        project.env["EXPGRID_FEED_ABOVE"] = "0"  # the path that large grids take
     round_ = Round(project, dice)
     # One trainer stays to the end, and each death while submitting needs one to let go.
     spare = TRAINERS - 1 - hand.count(faults.kill_controller_while_submitting)

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from expgrid.runner.nodes.local import LocalNode
+from expgrid.backends.local.node import LocalNode
 from harness.gpus import StandInGpus
 
 
@@ -39,7 +39,8 @@ def test_a_waiting_runner_says_when_the_next_should_be_free():
     task = {"gpus": 1, "gpu_type": None, "gpu_mem": None, "time": None, "settings": settings}
     said = []
     assert LocalNode(None, task).reserve(lambda why, _: said.append(why)) is None
-    assert said[0].endswith("; the next should be free in 1h30m")
+    assert said[0].has_forecast
+    assert said[0].text.endswith("; the next should be free in 1h30m")
 
 
 @pytest.mark.usefixtures("colleague")

@@ -10,9 +10,9 @@ import yaml
 
 from expgrid import bundled
 from expgrid.grid.script import render_script
+from expgrid.quantities import parse_duration, parse_memory
 from expgrid.schemas import schemas
 from expgrid.sites.load import choose_site
-from expgrid.units import parse_duration, parse_memory
 from harness.grids import load, versions
 
 

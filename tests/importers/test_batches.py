@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 from expgrid.importers import bin_folder
-from expgrid.project import Options, Project
-from expgrid.report.views import refresh_links
+from expgrid.plan.options import Options
+from expgrid.plan.project import Project
+from expgrid.report.links_and_tables import refresh_links
 from harness import wait_for
 from harness.gpus import StandInGpus
 

@@ -3,11 +3,13 @@ import shlex
 
 import pytest
 
-from expgrid.backends import backend_named
-from expgrid.backends.base import Order
+from expgrid.backends.registry import backend_named
+from expgrid.backends.requests import Allocation
+from expgrid.control.preparation import Preparer
 from expgrid.grid.model import Resources
-from expgrid.launch.preparation import Preparer
-from expgrid.project import Options, Project
+from expgrid.plan.options import Options
+from expgrid.plan.project import Project
+from expgrid.store.team import Member
 
 
 def resources(project, imported, header, *options):
@@ -60,12 +62,12 @@ def test_the_sbatch_line_has_the_scripts_options_after_the_sites(project, import
     loaded = Project(imported("todo").source, Options())
     plan, slurm = loaded.plan(), backend_named("slurm")
 
-    def options(job):
-        task = Preparer(loaded, plan).task_file(job, slurm, "")
-        line = slurm.preview(Order(job.execution, task, "token", task["mem"]))
+    def options(unit):
+        task = Preparer(loaded, plan).task_file(unit, slurm, "")
+        line = slurm.preview(Allocation("token", [[Member(unit.execution, task, task["mem"])]]))
         return dict(word.partition("=")[::2] for word in shlex.split(line))
 
-    with_gpus, without = map(options, plan.jobs)
+    with_gpus, without = map(options, plan.units)
     assert with_gpus.items() >= {
         *(("--job-name", "train:a.0"), ("--account", "lab"), ("--partition", "gpu")),
         *(("--gres", "gpu:2"), ("--cpus-per-task", "12"), ("--mem", "2000M"), ("--time", "90")),

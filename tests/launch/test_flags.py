@@ -121,8 +121,7 @@ def test_a_rule_of_the_users_own_follows_a_stage_and_its_changes(project):
     assert (project.root / "models.es.txt").read_text() == "0.1\n"
 
 
-def test_a_large_grid_is_fed_in_order_and_keeps_every_promise(project):
-    project.env["EXPGRID_FEED_ABOVE"] = "0"
+def test_runs_are_finished_one_after_another_and_snakemake_counts_their_jobs(project):
     project.grid("""
         replicas: 6
         experiments: {a: {}}
@@ -137,7 +136,7 @@ def test_a_large_grid_is_fed_in_order_and_keeps_every_promise(project):
     in_order = ["a.0", "eval:a.0", "a.1", "a.2", "eval:a.2", "a.3", "eval:a.3", "a.4"]
     assert list(project.devices()) == in_order
     (log,) = (project.root / ".snakemake/log").iterdir()
-    assert re.search(r"^total +[01]$", log.read_text(), re.MULTILINE)  # no task at first
+    assert re.search(r"^train +6\neval +6\ntotal +12$", log.read_text(), re.MULTILINE)
 
     second = project.start("--omit-from", "skipped")
     project.release()

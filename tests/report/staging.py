@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from expgrid import project as projects
-from expgrid.backends.base import Backend
+from expgrid.backends.registry import backend_named
+from expgrid.control.preparation import Preparer
 from expgrid.grid.load import Source
-from expgrid.launch.preparation import Preparer
+from expgrid.plan import project as projects
 from harness.project import Project
 
 HOUR = 3600
@@ -71,32 +71,32 @@ class Staged(Project):
 
     def submit(self, pattern):
         """As to Slurm. The test supplies the scheduler's answers."""
-        for job in self._prepared(pattern):
+        for unit in self._prepared(pattern):
             submission = {"backend": "slurm", "token": "t", "id": "77", "time": time.time()}
-            job.execution.save_submission(submission | {"is_chained": False})
+            unit.execution.save_submission(submission | {"is_chained": False})
 
     def _prepared(self, pattern):
-        """The unfinished jobs that match, in the order in which they would run."""
+        """The unfinished units that match, in the order in which they would run."""
         project = self.open()
         plan = project.plan(ask_schedulers=False)
         preparer = Preparer(project, plan)
-        can_start = (j for j in plan.jobs if j.state == "waiting" or (j.trainers and not j.stored))
-        jobs = [job for job in can_start if fnmatchcase(str(job), pattern)]
-        assert jobs, f"{pattern} matches no waiting task"
-        for job in jobs:
-            assert all(need.summary for need in job.needs), f"{job} needs an unstarted task"
-            preparer.prepare(job, Backend())
-            os.makedirs(job.execution.out, exist_ok=True)
-        return jobs
+        can_start = (j for j in plan.units if j.state == "waiting" or (j.trainers and not j.stored))
+        units = [unit for unit in can_start if fnmatchcase(str(unit), pattern)]
+        assert units, f"{pattern} matches no waiting task"
+        for unit in units:
+            assert all(need.summary for need in unit.needs), f"{unit} needs an unstarted task"
+            preparer.prepare(unit, backend_named("other"))
+            os.makedirs(unit.execution.out, exist_ok=True)
+        return units
 
     def _stage(self, pattern, state, *, metrics=None, stdout="", stderr="", **how):
         reason, detail = how.pop("reason", None), how.pop("detail", "")
         seconds = how.pop("seconds", HOUR)
-        for job in self._prepared(pattern):
-            execution, run = job.execution, job.task.runs[0]
+        for unit in self._prepared(pattern):
+            execution, run = unit.execution, unit.task.runs[0]
             attempt = {
                 "host": "node1",
-                "gpus": [str(n) for n in range(job.task.resources().gpus)],
+                "gpus": [str(n) for n in range(unit.task.resources().gpus)],
                 "job": None,
                 "job_id": None,
                 "started": time.time() - seconds,

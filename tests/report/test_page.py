@@ -11,10 +11,10 @@ from xml.etree import ElementTree
 
 import pytest
 
+from expgrid.report.links_and_tables import refresh_links_and_tables
 from expgrid.report.overview.usage import Span
 from expgrid.report.page import content
 from expgrid.report.page.timeline import timeline
-from expgrid.report.views import refresh_views
 from report.staging import HOSTILE, HOUR, TAGGERS, require
 
 CHROMIUM_FLAGS = (
@@ -38,7 +38,7 @@ class Page(HTMLParser):
 
 
 def written(staged):
-    refresh_views(staged.open())
+    refresh_links_and_tables(staged.open())
     return staged.root / "results/tables/report.html"
 
 

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from expgrid.backends.base import JobStatus
-from expgrid.backends.settle import settle
+from expgrid.backends.answers import JobStatus
+from expgrid.backends.endings import record_lost_ending
 
 
 @pytest.fixture
@@ -56,8 +56,8 @@ def test_an_input_edited_during_a_command_that_outlived_its_runner_is_noted(stag
     staged = stage("{experiments: {a: {}}, stages: {eval: {command: evaluate, inputs: [data]}}}")
     staged.write("data", "first")
     staged.keep_running("*")
-    (job,) = staged.open().plan().jobs
+    (unit,) = staged.open().plan().units
     staged.write("data", "other")
     staged.write("results/eval/a.0/exit", "0")
-    record = settle(job.execution, JobStatus("ended"))
+    record = record_lost_ending(unit.execution, JobStatus("ended"))
     assert (record["state"], record["detail"]) == ("done", "data changed while it ran")

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from rich.console import Console
 
-from expgrid.backends.base import JobStatus
+from expgrid.backends.answers import JobStatus
 from expgrid.plan import inventory
 from expgrid.report.overview import watch
 from expgrid.report.overview.screen import ROOMS, Screen

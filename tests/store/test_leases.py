@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from expgrid.errors import UserError
-from expgrid.store import controller
+from expgrid.store import launch_lock
 from expgrid.store.folder import Store
 from expgrid.store.lease import Lease
 
@@ -63,7 +63,7 @@ def test_a_controller_on_another_login_node_is_respected_while_it_beats(held_els
 
     threading.Thread(target=beat).start()
     try:
-        with pytest.raises(UserError, match="on login2"), controller.control(store):
+        with pytest.raises(UserError, match="on login2"), launch_lock.launch_lock(store):
             pass
     finally:
         finished.set()
@@ -71,6 +71,6 @@ def test_a_controller_on_another_login_node_is_respected_while_it_beats(held_els
 
 def test_a_controller_on_another_login_node_is_succeeded_once_silent(held_elsewhere, monkeypatch):
     store, path = held_elsewhere
-    monkeypatch.setattr(controller, "_PRESUMED_DEAD_AFTER_SECONDS", 1)
-    with controller.control(store):
+    monkeypatch.setattr(launch_lock, "_PRESUMED_DEAD_AFTER_SECONDS", 1)
+    with launch_lock.launch_lock(store):
         assert not path.exists()

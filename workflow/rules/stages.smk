@@ -14,7 +14,6 @@ for stage in grid.stages:
         wildcard_constraints:
             execution="[0-9a-f]+-[0-9a-f]+",
         priority: stage.priority
-        localrule: stage.is_local
         conda:
             "../envs/commands.yaml"
         threads: stage.threads

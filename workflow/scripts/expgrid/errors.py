@@ -9,16 +9,16 @@ class UserError(Exception):
     """Its text says what is wrong, where, and what to do."""
 
 
-def suggest(word: str, valid: Iterable[str]) -> str:
-    """The remedy for an unknown word: the nearest valid one, else the choices."""
+def suggest(word: str, valid: Iterable[str], otherwise: str = "") -> str:
+    """The remedy for an unknown word: the nearest valid one, else `otherwise` or the choices."""
     from difflib import get_close_matches
 
     choices = list(dict.fromkeys(valid))
     by_lower_case = {choice.lower(): choice for choice in choices}
     if nearest := get_close_matches(word.lower(), by_lower_case, n=1):
         return f'did you mean "{by_lower_case[nearest[0]]}"?'
-    if not choices:
-        return "there are none"
+    if otherwise or not choices:
+        return otherwise or "there are none"
     return f"use one of: {abridge(choices, 16)}"
 
 

@@ -20,8 +20,3 @@ def gc_paused() -> Iterator[None]:
             gc.freeze()
             gc.unfreeze()
             gc.enable()
-
-
-def skip_collections_at_exit() -> None:
-    """An object in a cycle is then never finalised, so a file that it holds is not flushed."""
-    gc.freeze()

@@ -12,8 +12,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
+from expgrid.backends.registry import sections
 from expgrid.grid.model import GridFile
-from expgrid.sites.model import SiteFile
+from expgrid.sites.model import BackendSections, SiteFile
 from expgrid.yamlfile.fields import Section
 
 
@@ -37,16 +38,22 @@ def schemas() -> dict[str, str]:
 def _descriptions(
     parent: type[Section], inherited: dict[str, str]
 ) -> Iterator[tuple[str, dict[str, str]]]:
-    """The docstrings of each model's fields. Pydantic would read them at every start."""
     for model in parent.__subclasses__():
-        (definition,) = ast.parse(inspect.getsource(model)).body
-        own = dict(inherited)
-        for pair in pairwise(ast.iter_child_nodes(definition)):
-            match pair:
-                case ast.AnnAssign(target=ast.Name(id=key)), ast.Expr(ast.Constant(str(text))):
-                    own[key] = inspect.cleandoc(text)
+        own = inherited | dict(_field_docstrings(model))
         yield model.__name__, own
         yield from _descriptions(model, own)
+
+
+def _field_docstrings(model: type[Section]) -> Iterator[tuple[str, str]]:
+    """Pydantic would read them at every start."""
+    if model is BackendSections:  # it has no source
+        yield from ((name, inspect.getdoc(section) or "") for name, section in sections().items())
+        return
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    for pair in pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=key)), ast.Expr(ast.Constant(str(text))):
+                yield key, inspect.cleandoc(text)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 
-from expgrid.backends.base import JobStatus, Refused, Unreachable
+from expgrid.backends.answers import JobStatus, Refused, Unreachable
 from expgrid.store.execution import Execution
-from expgrid.store.formats import TaskFile
+from expgrid.store.record_schema import TaskFile, has_verdict
 
 _TIMEOUT_SECONDS = 120
+_RECORD_SECONDS = 10
 
 
 def call(
@@ -46,6 +48,21 @@ def require_confirmed(jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
     """A job is never deleted by its id alone, which may be somebody else's by now."""
     if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
         raise Unreachable(f"{unconfirmed[0].detail}; queued jobs will not start their commands")
+
+
+def delete_after_grace(
+    jobs: Sequence[tuple[Execution, JobStatus]], delete: Callable[[Sequence[JobStatus]], None]
+) -> None:
+    """Where `delete` kills without warning, runners first get the time to stop their commands."""
+    require_confirmed(jobs)
+    at_work = [job for job in jobs if job[0].lease().holder().is_beating()]
+    delete([status for execution, status in jobs if (execution, status) not in at_work])
+    began = time.monotonic()
+    for execution, _ in at_work:
+        deadline = began + execution.task()["grace"] + _RECORD_SECONDS
+        while execution.lease().holder().is_beating() and time.monotonic() < deadline:
+            time.sleep(0.1)
+    delete([status for execution, status in at_work if not has_verdict(execution.record())])
 
 
 def refusal(message: str, task: TaskFile, suspects: Mapping[str, Sequence[str]]) -> Refused:

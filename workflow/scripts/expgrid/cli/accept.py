@@ -7,9 +7,9 @@ from contextlib import nullcontext
 
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
 from expgrid.plan.changes import carry_over
-from expgrid.report.views import refresh_views
-from expgrid.store.controller import control
-from expgrid.units import count
+from expgrid.quantities import count
+from expgrid.report.links_and_tables import refresh_links_and_tables
+from expgrid.store.launch_lock import launch_lock
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,16 +22,16 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     project = open_project(arguments)
     harmless = set(chosen_tasks(project, arguments))
-    with nullcontext() if arguments.dry_run else control(project.store):
+    with nullcontext() if arguments.dry_run else launch_lock(project.store):
         plan = project.plan()
         carried = carry_over(plan, harmless)
         for item in carried:
             if not arguments.dry_run:
-                task = item.job.task
+                task = item.unit.task
                 project.store.accept(item.result.execution, task.version, task.definition)
-            print(f"{item.job}: {item.change}")
+            print(f"{item.unit}: {item.change}")
         if carried and not arguments.dry_run:
-            refresh_views(project)
+            refresh_links_and_tables(project)
     print(f"{'Would keep' if arguments.dry_run else 'Kept'} {count(len(carried), 'result')}.")
-    if live := sum(job.is_live and job.task in harmless for job in plan.jobs):
+    if live := sum(unit.is_live and unit.task in harmless for unit in plan.units):
         print(f"{count(live, 'live task')} left alone; cancel them to keep their older results.")

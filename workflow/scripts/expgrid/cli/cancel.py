@@ -5,15 +5,15 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, Namespace
 
-from expgrid.backends.cancel import cancel
 from expgrid.cli.common import add_patterns, add_project_options, open_project
+from expgrid.control.cancel import cancel
 from expgrid.errors import UserError
 from expgrid.grid.load import Source
-from expgrid.plan.inventory import Stored, take_inventory
+from expgrid.plan.inventory import ExecutionState, take_inventory
+from expgrid.plan.project import Project
 from expgrid.plan.selection import fits, select_tasks, split_patterns
-from expgrid.project import Project
-from expgrid.store.controller import ask_controller_to_stop
 from expgrid.store.folder import Store
+from expgrid.store.launch_lock import ask_controller_to_stop
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run(arguments: Namespace) -> None:
         print("No such task is queued or running.")
 
 
-def _live(store: Store) -> list[Stored]:
+def _live(store: Store) -> list[ExecutionState]:
     return [
         found for found in take_inventory(store, ask_schedulers=False).values() if found.is_live
     ]
@@ -62,7 +62,7 @@ def _store_despite_errors(arguments: Namespace) -> Store:
     return Store(source.results(typed if isinstance(typed, str) else "results"))
 
 
-def _chosen(project: Project, arguments: Namespace) -> list[Stored]:
+def _chosen(project: Project, arguments: Namespace) -> list[ExecutionState]:
     plan = project.plan(ask_schedulers=False)
     patterns = split_patterns(arguments.patterns)
     strays = plan.strays() if patterns or arguments.stray else []
@@ -78,5 +78,5 @@ def _chosen(project: Project, arguments: Namespace) -> list[Stored]:
         or not any(fits(s.label, pattern) for s in strays)
     ]
     tasks = select_tasks(plan.grid.tasks, in_grid) if in_grid or not arguments.patterns else []
-    jobs = dict.fromkeys(plan.job(task) for task in tasks if project.is_selected(task))
-    return [job.stored for job in jobs if job.stored and job.is_live] + strays
+    units = dict.fromkeys(plan.unit(task) for task in tasks if project.is_selected(task))
+    return [unit.stored for unit in units if unit.stored and unit.is_live] + strays

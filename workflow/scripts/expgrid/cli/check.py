@@ -7,12 +7,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from expgrid.backends import backend_named
 from expgrid.cli.common import add_project_options, open_project
+from expgrid.control import messages
+from expgrid.control.agenda import Agenda
+from expgrid.control.invocation import Invocation
+from expgrid.control.script_finder import ScriptFinder
 from expgrid.grid.advice import advice
-from expgrid.launch import messages
-from expgrid.launch.controller import Invocation, Launch
-from expgrid.launch.scripts import ScriptFinder
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,21 +21,20 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     project = open_project(arguments)
-    project.validate()
-    launch = Launch(project, Invocation())
-    to_run = [job for job in launch.wanted if job.state != "done"]
-    for line in messages.opening(project, launch.plan, to_run, None):
+    agenda = Agenda(project, Invocation())
+    to_run = [unit for unit in agenda.wanted if unit.state != "done"]
+    for line in messages.opening(project, agenda.plan, to_run, None):
         print(line)
-    for warning in (*project.warnings, *_advice(launch)):
+    for warning in (*project.warnings, *_advice(agenda)):
         print(f"warning: {warning}")
 
 
-def _advice(launch: Launch) -> Iterator[str]:
-    grid = launch.project.grid
+def _advice(agenda: Agenda) -> Iterator[str]:
+    grid = agenda.project.grid
     yield from advice(grid)
     for task in {task.stage: task for task in grid.tasks}.values():
-        script = launch.preparer.script(task, backend_named("local"))
-        for path in ScriptFinder(launch.project).named_in(script):
+        script = agenda.preparer.script(task, agenda.backend)
+        for path in ScriptFinder(agenda.project).named_in(script):
             if not any(_covers(pattern, path) for pattern in task.inputs):
                 where = grid.document.where(("stages", task.stage.name))
                 yield f"{where}: editing {path} will not rerun this stage; list it under inputs"

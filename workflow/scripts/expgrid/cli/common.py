@@ -7,8 +7,9 @@ from argparse import ArgumentParser, Namespace
 from expgrid.errors import UserError
 from expgrid.grid.load import Source
 from expgrid.grid.tasks import Task
+from expgrid.plan.options import Options
+from expgrid.plan.project import Project
 from expgrid.plan.selection import select_tasks
-from expgrid.project import Options, Project
 
 
 def add_project_options(parser: ArgumentParser) -> None:

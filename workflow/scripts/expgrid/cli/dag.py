@@ -11,10 +11,10 @@ from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, 
 from expgrid.errors import UserError, suggest
 from expgrid.grid.load import Grid
 from expgrid.grid.tasks import Task
-from expgrid.plan.jobs import Job, Plan
 from expgrid.plan.selection import split_patterns
+from expgrid.plan.units import Plan, Unit
+from expgrid.report.dag.drawing import as_dot, as_mermaid, as_picture
 from expgrid.report.dag.fold import fitting_coordinates, fold
-from expgrid.report.dag.formats import as_dot, as_mermaid, as_picture
 
 _FORMATS = {
     ".svg": "svg",
@@ -58,13 +58,13 @@ def run(arguments: Namespace) -> None:
         raise UserError(f"a terminal cannot show {kind.upper()}; add -o dag.{kind}")
     project = open_project(arguments)
     tasks = chosen_tasks(project, arguments)
-    if not (jobs := _with_needs(project.plan(), tasks)):
+    if not (units := _with_needs(project.plan(), tasks)):
         raise UserError("no task matches both TASKS and --config select; leave one out")
     if arguments.by is not None:
         by: Sequence[str] | None = _coordinates(project.grid, arguments.by)
     else:
-        by = None if arguments.unfold else fitting_coordinates(project.grid, jobs)
-    nodes = fold(jobs, by, project.resources)
+        by = None if arguments.unfold else fitting_coordinates(project.grid, units)
+    nodes = fold(units, by, project.resources)
     as_text = {"dot": as_dot, "mermaid": as_mermaid}.get(kind)
     content = as_text(nodes).encode() if as_text else as_picture(nodes, kind)
     if output:
@@ -73,11 +73,11 @@ def run(arguments: Namespace) -> None:
         sys.stdout.buffer.write(content)
 
 
-def _with_needs(plan: Plan, tasks: Sequence[Task]) -> list[Job]:
-    wanted = {plan.job(task) for task in tasks}
-    for job in reversed(plan.jobs):
-        wanted.update((*job.needs, *job.trainers) if job in wanted else ())
-    return [job for job in plan.jobs if job in wanted]
+def _with_needs(plan: Plan, tasks: Sequence[Task]) -> list[Unit]:
+    wanted = {plan.unit(task) for task in tasks}
+    for unit in reversed(plan.units):
+        wanted.update((*unit.needs, *unit.trainers) if unit in wanted else ())
+    return [unit for unit in plan.units if unit in wanted]
 
 
 def _coordinates(grid: Grid, typed: str) -> list[str]:

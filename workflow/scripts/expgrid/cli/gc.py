@@ -10,12 +10,12 @@ from contextlib import nullcontext, suppress
 from expgrid.cli.common import add_project_options, open_project
 from expgrid.errors import UserError
 from expgrid.grid.load import Grid, Source
-from expgrid.plan.inventory import Stored
-from expgrid.plan.jobs import Plan
-from expgrid.report.views import refresh_links
+from expgrid.plan.inventory import ExecutionState
+from expgrid.plan.units import Plan
+from expgrid.quantities import count
+from expgrid.report.links_and_tables import refresh_links
 from expgrid.store import files
-from expgrid.store.controller import control
-from expgrid.units import count
+from expgrid.store.launch_lock import launch_lock
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     if project.options.select:
         raise UserError("--config select: gc always looks at the whole grid; leave it out")
     project.validate()
-    with control(project.store) if arguments.yes else nullcontext():
+    with launch_lock(project.store) if arguments.yes else nullcontext():
         plan = project.plan()
         garbage, total = _garbage(plan), 0
         for found in garbage:
@@ -44,8 +44,8 @@ def run(arguments: Namespace) -> None:
     print(f"Deleted {amount}." if arguments.yes else f"{amount}.{hint}")
 
 
-def _garbage(plan: Plan) -> list[Stored]:
-    used = {job.execution.key for job in plan.jobs}
+def _garbage(plan: Plan) -> list[ExecutionState]:
+    used = {unit.execution.key for unit in plan.units}
     source = plan.grid.source
     for name in plan.store.grids():
         other = Source(source.project, source.project / name)
@@ -53,7 +53,7 @@ def _garbage(plan: Plan) -> list[Stored]:
             try:
                 grid = Grid(other)
                 if grid.results.resolve() == plan.grid.results.resolve():
-                    used.update(job.execution.key for job in Plan(grid, plan.inventory).jobs)
+                    used.update(unit.execution.key for unit in Plan(grid, plan.inventory).units)
             except UserError as error:
                 remedy = "mend or remove that grid, which shares these results"
                 raise UserError(f"{error}\nNothing was deleted: {remedy}.") from None
@@ -64,7 +64,7 @@ def _garbage(plan: Plan) -> list[Stored]:
     return [found for key, found in plan.inventory.items() if key not in used]
 
 
-def _delete(plan: Plan, garbage: list[Stored]) -> None:
+def _delete(plan: Plan, garbage: list[ExecutionState]) -> None:
     # Out of the store first: a half-deleted execution must not pass for a whole one.
     trash = f"{plan.store.results}/store/.trash"
     os.makedirs(trash, exist_ok=True)

@@ -14,7 +14,7 @@ from expgrid.errors import UserError
 from expgrid.importers import batches, commands, grid_text, json_jobs, scripts
 from expgrid.importers.draft import Request
 from expgrid.importers.sources import recognise
-from expgrid.units import count, parse_duration, parse_memory
+from expgrid.quantities import count, parse_duration, parse_memory
 
 _CONVERTERS = {
     "batches": batches.convert,

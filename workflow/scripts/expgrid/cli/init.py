@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from expgrid import bundled, snakefile
+from expgrid import bundled
 from expgrid.errors import UserError, abridge
 from expgrid.grid.load import DEFAULT_GRID
 
@@ -58,6 +59,13 @@ def _project_files() -> dict[str, bytes]:
         for path in sorted((root / folder).rglob("*"))
         if path.is_file() and "__pycache__" not in path.parts
     }
-    contents["workflow/Snakefile"] = snakefile.for_a_project().encode()
+    contents["workflow/Snakefile"] = _snakefile().encode()
     contents[".gitignore"] = b"/results/\n.snakemake/\n__pycache__/\n"
     return contents
+
+
+def _snakefile() -> str:
+    """The rules stay in the installed package, so that upgrading expgrid upgrades them."""
+    text = Path(bundled("workflow/Snakefile")).read_text()
+    text = re.sub(r'include: "(.+)"', r'include: bundled("workflow/\1")', text)
+    return f"from expgrid import bundled\n\n{text}"

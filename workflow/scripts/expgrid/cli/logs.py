@@ -9,8 +9,8 @@ from argparse import ArgumentParser, Namespace
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
 from expgrid.errors import UserError, abridge
 from expgrid.grid.tasks import Task
-from expgrid.plan.jobs import Plan
-from expgrid.project import Project
+from expgrid.plan.project import Project
+from expgrid.plan.units import Plan
 from expgrid.store import files
 from expgrid.store.execution import LOGS, RUNNER_LOG
 from expgrid.store.lease import Lease
@@ -36,15 +36,15 @@ def run(arguments: Namespace) -> None:
             printer.print_new(plan, tasks)
             time.sleep(_POLL_SECONDS)
         plan = project.plan(ask_schedulers=False)
-    if not any(plan.job(task).stored for task in tasks):
+    if not any(plan.unit(task).stored for task in tasks):
         raise UserError(f"{abridge(map(str, tasks))}: not started yet, so there is no log")
     printer.print_new(plan, tasks)
 
 
 def _may_go_on(project: Project, plan: Plan, tasks: list[Task]) -> bool:
-    jobs = [plan.job(task) for task in tasks]
+    units = [plan.unit(task) for task in tasks]
     has_controller = Lease(project.store.private).holder().presence() == "alive"
-    return any(job.is_live or (has_controller and job.state == "waiting") for job in jobs)
+    return any(unit.is_live or (has_controller and unit.state == "waiting") for unit in units)
 
 
 class _Printer:
@@ -56,8 +56,8 @@ class _Printer:
 
     def print_new(self, plan: Plan, tasks: list[Task]) -> None:
         for task in tasks:
-            for name in (RUNNER_LOG, *LOGS) if (job := plan.job(task)).stored else ():
-                self._print(job.execution.file(name), f"{task} {name}")
+            for name in (RUNNER_LOG, *LOGS) if (unit := plan.unit(task)).stored else ():
+                self._print(unit.execution.file(name), f"{task} {name}")
         sys.stdout.buffer.flush()
 
     def _print(self, path: str, title: str) -> None:

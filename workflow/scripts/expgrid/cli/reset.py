@@ -5,9 +5,9 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
-from expgrid.report.views import refresh_views
-from expgrid.store.controller import control
-from expgrid.units import count
+from expgrid.quantities import count
+from expgrid.report.links_and_tables import refresh_links_and_tables
+from expgrid.store.launch_lock import launch_lock
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,18 +19,20 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     project = open_project(arguments)
     tasks = chosen_tasks(project, arguments)
-    with control(project.store):
+    with launch_lock(project.store):
         before = project.plan()
-        jobs = dict.fromkeys(before.job(member) for task in tasks for member in task.team or [task])
-        for job in jobs:
-            finished = [found for found in before.executions_of(job.task) if not found.is_live]
+        units = dict.fromkeys(
+            before.unit(member) for task in tasks for member in task.team or [task]
+        )
+        for unit in units:
+            finished = [found for found in before.executions_of(unit.task) if not found.is_live]
             for found in finished:
-                project.store.retire(found.execution, job.task.version)
-            if job.is_live:
-                print(f"{job}: is {job.state}, and left alone; cancel it first")
+                project.store.retire(found.execution, unit.task.version)
+            if unit.is_live:
+                print(f"{unit}: is {unit.state}, and left alone; cancel it first")
             elif finished:
-                print(f"{', '.join(map(str, job.tasks))}: reset")
-        after = refresh_views(project)
-    undone = [j for j in before.jobs if j.state == "done" and after.job(j.task).state != "done"]
-    downstream = sum(job not in jobs for job in undone)
+                print(f"{', '.join(map(str, unit.tasks))}: reset")
+        after = refresh_links_and_tables(project)
+    undone = [j for j in before.units if j.state == "done" and after.unit(j.task).state != "done"]
+    downstream = sum(unit not in units for unit in undone)
     print(f"{count(len(undone), 'finished task')} will run again, {downstream} of them downstream.")

@@ -7,14 +7,14 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from expgrid.cli.common import add_project_options, open_project
 from expgrid.errors import UserError, describe
+from expgrid.report.links_and_tables import write_tables
 from expgrid.report.measurements import Measurements
-from expgrid.report.tables.formats import as_csv, as_markdown, as_text
 from expgrid.report.tables.latex import as_latex
 from expgrid.report.tables.layout import Layout
 from expgrid.report.tables.pivot import Pivot
+from expgrid.report.tables.plain_formats import as_csv, as_markdown, as_text
 from expgrid.report.tables.request import make_request
 from expgrid.report.terminal import print_lines, standard_output
-from expgrid.report.views import write_tables
 
 
 def configure(parser: ArgumentParser) -> None:

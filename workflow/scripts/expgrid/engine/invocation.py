@@ -1,64 +1,62 @@
-"""What Snakemake's command line asks of a launch."""
+"""Read from Snakemake's settings what its command line asks of a launch."""
 
 from __future__ import annotations
 
 import os
 import re
-import sys
 from typing import Any
 
+from snakemake.settings.enums import Quietness
+
+from expgrid.backends.registry import ANY_EXECUTOR, THIS_MACHINE, backend_named
+from expgrid.control.console import say
+from expgrid.control.invocation import Invocation
+from expgrid.engine import internals, log_filter
+from expgrid.engine.state import State
 from expgrid.errors import UserError, suggest
-from expgrid.launch.bridge import backend_in
-from expgrid.launch.console import say
-from expgrid.launch.controller import Invocation
-from expgrid.project import Project
-from expgrid.store.formats import FOREIGN_EXECUTOR
+
+_QUIET = {Quietness.ALL, Quietness.RULES, Quietness.PROGRESS}
 
 
-def read_invocation(
-    workflow: Any, project: Project, plugin: Any, executor_settings: Any
-) -> Invocation:
-    common, stages = plugin.common_settings, frozenset(project.grid.stages)
+def read_invocation(workflow: Any, state: State, plugin: Any, settings: Any) -> Invocation:
+    common, dag, output = plugin.common_settings, workflow.dag_settings, workflow.output_settings
     if common.touch_exec:
         raise UserError("--touch cannot make a task done; after a harmless edit: expgrid accept")
+    executor, submit_command = plugin.name, getattr(settings, "submit_cmd", None)
     if common.dryrun_exec:
-        plugin, executor_settings = _intended_executor()
-    backend = _backend_of(plugin, executor_settings)
-    hands_over = workflow.remote_execution_settings.immediate_submit
-    if backend != "slurm" and (hands_over or project.options.after):
-        option = "--immediate-submit" if hands_over else "--config after"
+        executor, submit_command = internals.intended_executor()
+    backend = backend_named(_backend_of(executor, submit_command))
+    chains_jobs = workflow.remote_execution_settings.immediate_submit
+    if not backend.can_chain and (chains_jobs or state.project.options.after):
+        option = "--immediate-submit" if chains_jobs else "--config after"
         raise UserError(f"{option}: only --profile slurm can chain jobs; leave it out")
     if workflow.execution_settings.retries:
         say("warning: --retries is for rules of your own; a stage has its own key, retries")
-    dag = workflow.dag_settings
     for word in (*dag.forcerun, *dag.until, *dag.omit_from):
-        if (
-            re.fullmatch(r"[\w-]+", word)
-            and not workflow.is_rule(word)
-            and not os.path.exists(word)
-        ):
-            raise UserError(f'no stage or rule "{word}"; {suggest(word, sorted(stages))}')
+        if re.fullmatch(r"[\w-]+", word) and not (workflow.is_rule(word) or os.path.exists(word)):
+            raise UserError(f'no stage or rule "{word}"; {suggest(word, sorted(state.stage_of))}')
+    forced = (s for rule, s in state.stage_of.items() if dag.forceall or rule in dag.forcerun)
     return Invocation(
-        backend=backend,
+        backend=backend.name,
         is_real=not common.dryrun_exec,
         is_dry_run=common.dryrun_exec,
-        forced_stages=stages if dag.forceall else stages & set(dag.forcerun),
-        prints_commands=workflow.output_settings.printshellcmds,
-        hands_over=hands_over,
+        forced_stages=frozenset(forced),
+        chains_jobs=chains_jobs,
+        prints_commands=output.printshellcmds,
+        shows_progress=bool(log_filter.screens(workflow)) and _QUIET.isdisjoint(output.quiet or ()),
+        has_colour=not output.nocolor,
     )
 
 
-def _backend_of(plugin: Any, executor_settings: Any) -> str:
-    if plugin.common_settings.local_exec:
-        return "local"
-    if plugin.name == "expgrid-slurm":
-        return "slurm"
-    return backend_in(getattr(executor_settings, "submit_cmd", None) or "") or FOREIGN_EXECUTOR
+def backend_in(submit_command: str | None) -> str | None:
+    """The back end that a profile hands to workflow/scripts/submit.sh."""
+    found = re.fullmatch(r'sh "\$EXPGRID_BRIDGE/submit.sh" (\w+)', submit_command or "")
+    return found[1] if found else None
 
 
-def _intended_executor() -> tuple[Any, Any]:
-    """Under -n, Snakemake tells a workflow only of the dry-run executor. Its caller knows more."""
-    frame: Any = sys._getframe()
-    while frame.f_code.co_name != "execute_workflow":
-        frame = frame.f_back
-    return frame.f_locals["executor_plugin"], frame.f_locals["executor_settings"]
+def _backend_of(executor: str, submit_command: str | None) -> str:
+    if executor in ("local", "dryrun"):
+        return THIS_MACHINE
+    if executor.startswith("expgrid-"):
+        return executor.removeprefix("expgrid-")
+    return backend_in(submit_command) or ANY_EXECUTOR

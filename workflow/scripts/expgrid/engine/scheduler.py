@@ -1,66 +1,124 @@
-"""Snakemake's job scheduler, with expgrid's steps before and after each task."""
+"""A scheduler plugin that offers the launch's ready units to the one that the user chose.
+
+Snakemake takes milliseconds to add a job to its DAG, and looks at every waiting job whenever one
+ends. So only the heads of the launch's queue wait there, and finished tasks leave again.
+"""
 
 from __future__ import annotations
 
+import itertools
 import signal
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from snakemake.scheduling.job_scheduler import JobScheduler
+from snakemake_interface_scheduler_plugins.base import SchedulerBase
+from snakemake_interface_scheduler_plugins.registry import SchedulerPluginRegistry
 
-from expgrid.errors import UserError, describe
-from expgrid.launch.console import say
-
-if TYPE_CHECKING:
-    from expgrid.engine import Engine
+from expgrid.engine import internals, targets
+from expgrid.engine.executor import prepare
+from expgrid.engine.state import SnakemakeJob, State
 
 
-class Scheduler(JobScheduler):  # type: ignore[misc]
-    """Writes each task's folder at the last moment, so that a large grid starts at once."""
+def with_queue(workflow: Any, state: State, plugins: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that make Snakemake use this scheduler."""
+    plugin, settings = plugins["scheduler_plugin"], plugins["scheduler_settings"]
+    if plugin.name == "ilp":  # the default, which starts a solver process for every decision
+        plugin = SchedulerPluginRegistry().get_plugin("greedy")
+        settings = plugins["greedy_scheduler_settings"]
+    ours = partial(QueueScheduler, workflow, state, plugin.scheduler)
+    return {"scheduler_plugin": replace(plugin, scheduler=ours), "scheduler_settings": settings}
 
-    def __init__(self, workflow: Any, *arguments: Any) -> None:
-        self._engine: Engine = workflow.expgrid
-        super().__init__(workflow, *arguments)
-        # Snakemake would wait for running jobs, and so keep the next launch out for days.
+
+class QueueScheduler(SchedulerBase):  # type: ignore[misc]
+    def __init__(self, workflow: Any, state: State, chooser: Any, *arguments: Any) -> None:
+        """Snakemake makes its scheduler once the DAG is built, so the launch begins here."""
+        super().__init__(*arguments)
+        assert state.launch
+        self._workflow, self._state, self._launch = workflow, state, state.launch
+        self._chooser = chooser(*arguments)
+        self._rules = {stage: workflow.get_rule(rule) for rule, stage in state.stage_of.items()}
+        self._offered: dict[str, SnakemakeJob] = {}
+        """By execution id."""
+        self._fed: set[SnakemakeJob] = set()
+
+        in_dag = {u for job in internals.jobs_behind_targets(self.dag) if (u := state.unit_of(job))}
+        stages = targets.stages_to_feed(workflow, state)
+        self._launch.begin(stages, taken=in_dag)
+        for name, limit in self._launch.limits().items():
+            if name not in workflow.global_resources:
+                workflow.register_resource(name, limit)
+        to_run = self._launch.to_run.values()
+        state.fed.update(
+            u.task.stage.name for u in to_run if u.task.stage.name in stages and u not in in_dag
+        )
+        self._jobids = itertools.count(internals.expect_jobs(self.dag, state.fed.total()))
+        internals.after_each_job(self.dag, self._finished)
+        workflow.async_run(self._offer_heads())
+        state.fed.subtract(unit.task.stage.name for unit in self._launch.queue.heads())
+
+    def dag_updated(self) -> None:
+        self._chooser.dag_updated()
+
+    def select_jobs(
+        self,
+        selectable_jobs: Sequence[SnakemakeJob],
+        remaining_jobs: Sequence[SnakemakeJob],
+        available_resources: Mapping[str, int],
+        input_sizes: dict[Any, int],
+    ) -> list[SnakemakeJob]:
+        # Snakemake's handler would wait for running jobs, and keep the next launch out for days.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        if self._engine.feed:
-            workflow.dag._len += len(self._engine.feed)
+        others = [job for job in selectable_jobs if job not in self._fed]
+        free = dict(available_resources)
+        selected: list[SnakemakeJob] = []
+        while candidates := [*others, *self._offered.values()]:
+            chosen = self._chooser.select_jobs(candidates, remaining_jobs, free, input_sizes) or []
+            if self._fed.isdisjoint(chosen):
+                selected += chosen
+                break
+            # One at a time, since the unit behind a head may come before the other heads.
+            selected.append(first := max(chosen, key=lambda job: job.priority))
+            free = {name: n - first.scheduler_resources.get(name, 0) for name, n in free.items()}
+            self._take(first, others)
+        for job in selected:
+            # Under a cluster's executor, ours never sees the jobs of local rules.
+            if job.is_local and not self._workflow.local_exec:
+                prepare(self._state, job, is_for_shell_line=True)
+        return selected
 
-    @property
-    def open_jobs(self) -> list[Any]:
-        if self._engine.feed:
-            self._engine.feed.top_up()
-        return list(super().open_jobs)
+    def _take(self, job: SnakemakeJob, others: list[SnakemakeJob]) -> None:
+        if job in self._fed:
+            self._launch.take(self._state.unit(job.wildcards.execution))
+            del self._offered[job.wildcards.execution]
+            self._workflow.async_run(self._offer_heads())
+        else:
+            others.remove(job)
 
-    def run(self, jobs: list[Any], executor: Any = None) -> None:
-        super().run([job for job in jobs if self.dryrun or self._prepare(job)], executor)
-        if self._engine.feed:
-            self._open_jobs.release()  # there may be room for more than it was offered
+    async def _finished(self, job: SnakemakeJob) -> None:
+        if unit := self._state.unit_of(job):
+            self._launch.finished(unit)
+        if job in self._fed:
+            self._forget(job)
+        await self._offer_heads()
 
-    def _finish_jobs(self) -> None:
-        ended = list(self._tofinish)
-        super()._finish_jobs()
-        for job in ended:
-            if self._engine.feed and job not in self.failed:
-                self._validated_jobs.discard(job)
-                self._engine.feed.finished(job, self._engine.job_of(job))
+    async def _offer_heads(self) -> None:
+        heads = {unit.execution.id: unit for unit in self._launch.queue.heads()}
+        for key in self._offered.keys() - heads.keys():
+            self._forget(self._offered.pop(key))
+        for key, unit in heads.items():
+            if key not in self._offered:
+                rule, priority = (
+                    self._rules[unit.task.stage.name],
+                    self._state.agenda.priority(unit),
+                )
+                job = await internals.add_ready_job(
+                    self.dag, rule, key, next(self._jobids), priority
+                )
+                self._offered[key] = job
+                self._fed.add(job)
 
-    def _prepare(self, job: Any) -> bool:
-        try:
-            if ours := self._engine.job_of(job):
-                self._engine.launch.starting(ours)
-                if self._engine.bridge and not job.is_local:
-                    self._engine.bridge.hand_on(ours)
-        except (UserError, OSError) as error:
-            say(f"{ours}: {describe(error)}")
-            self.error_callback(job)
-            return False
-        return True
-
-    def _handle_error(self, job: Any, postprocess_job: bool = True) -> None:
-        ours = self._engine.job_of(job)
-        # Cleaning up would delete a stamp that a live runner has just written.
-        super()._handle_error(job, postprocess_job=postprocess_job and ours is None)
-        if ours and job in self.failed and self._engine.launch.wants_another_job(ours):
-            self.failed.discard(job)
-            self._errors = bool(self.failed)
-            self.workflow.dag._ready_jobs.add(job)
+    def _forget(self, job: SnakemakeJob) -> None:
+        self._fed.remove(job)
+        internals.forget_job(self.dag, job)

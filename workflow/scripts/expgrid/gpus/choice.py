@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from expgrid.gpus.probe import Gpu
-from expgrid.store.formats import TaskFile
-from expgrid.units import count, format_memory
+from expgrid.quantities import count, format_memory
+from expgrid.store.record_schema import TaskFile
 
 
 class Request(NamedTuple):

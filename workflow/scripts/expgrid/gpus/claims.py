@@ -15,10 +15,11 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO
 
-from expgrid.gpus import DEFAULT_CLAIMS_FOLDER
 from expgrid.gpus.choice import Claim
 from expgrid.gpus.probe import Gpu
 from expgrid.store import files, processes
+
+DEFAULT_CLAIMS_FOLDER = "/tmp/expgrid-gpu-claims"  # not TMPDIR, which differs between users
 
 
 def claims_folder() -> str:

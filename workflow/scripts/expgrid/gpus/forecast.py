@@ -5,12 +5,19 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from expgrid.gpus.choice import Claim, Policy, Request, obstacle, suitable
 from expgrid.gpus.probe import Gpu
-from expgrid.units import format_duration
+from expgrid.quantities import format_duration
 
 _SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+class Shortage(NamedTuple):
+    text: str
+    """What a task waits for, and why."""
+    has_forecast: bool = False
 
 
 def announced_seconds(title: str) -> int | None:

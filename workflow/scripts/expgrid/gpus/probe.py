@@ -16,6 +16,8 @@ PROCESS_QUERY = (
     "--query-compute-apps=gpu_uuid,pid,used_memory,process_name",
     _FORMAT,
 )
+# By default CUDA puts the fastest card first, and its numbers differ from nvidia-smi's.
+BY_BUS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 _TIMEOUT_SECONDS = 60
 
 

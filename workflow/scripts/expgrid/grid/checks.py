@@ -8,7 +8,7 @@ from expgrid.grid.model import GridFile
 from expgrid.grid.runs import parameter_names, sweep_keys
 from expgrid.grid.stages import CompiledStage
 from expgrid.grid.tasks import Task
-from expgrid.units import format_duration
+from expgrid.quantities import format_duration
 from expgrid.yamlfile.document import Document, Location
 
 

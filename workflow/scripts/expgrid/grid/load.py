@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from expgrid.grid.runs import Run, expand_runs
 from expgrid.grid.stages import compile_stages
 from expgrid.grid.tasks import PlaceholderError, Task, build_tasks
 from expgrid.grid.versions import assign_version, join_versions
+from expgrid.store import files
 from expgrid.store.inputs import InputHasher, MissingInput
 from expgrid.yamlfile.document import Document
 from expgrid.yamlfile.validate import validate
@@ -29,6 +30,8 @@ class Source:
 
     project: Path
     path: Path
+    given: Document | None = field(default=None, compare=False)
+    """A grid that was never a file. `path` is then for a copy, which `expgrid` commands read."""
 
     @classmethod
     def find(cls, configfile: str | os.PathLike[str] | None) -> Source:
@@ -44,7 +47,12 @@ class Source:
         return str(self.path.relative_to(self.project) if is_inside else self.path)
 
     def read(self) -> Document:
-        return Document.read(self.path, self.name)
+        return self.given or Document.read(self.path, self.name)
+
+    def save(self) -> None:
+        if self.given:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            files.write_text(str(self.path), self.given.text)
 
     def results(self, typed: str) -> Path:
         return Path(os.path.abspath(self.project / os.path.expanduser(typed)))

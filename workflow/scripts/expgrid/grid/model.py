@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
-from expgrid.units import parse_duration
+from expgrid.quantities import parse_duration
 from expgrid.yamlfile.fields import (
     SCALAR_SCHEMA,
     Duration,

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import sys
 import textwrap
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -75,17 +74,9 @@ def _dump(section: dict[str, Any]) -> str:
     )
 
 
-@dataclass(frozen=True)
-class _Unsaved(Source):
-    text: str
-
-    def read(self) -> Document:
-        return Document.parse(self.text, "grid")
-
-
 def load(text: str, source: Path) -> Grid:
     try:
-        grid = Grid(_Unsaved(Path.cwd(), source, text))
+        grid = Grid(Source(Path.cwd(), source, Document.parse(text, "grid")))
         _ = grid.tasks
     except UserError as error:
         problem = re.sub(r"^grid:\d+: ", "", str(error))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from expgrid.errors import UserError
-from expgrid.units import format_memory, parse_duration
+from expgrid.quantities import format_memory, parse_duration
 
 T = TypeVar("T")
 

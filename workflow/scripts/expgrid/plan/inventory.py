@@ -6,21 +6,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from expgrid.backends import query_all
-from expgrid.backends.base import JobStatus
-from expgrid.backends.settle import ending_of
+from expgrid.backends.answers import JobStatus
+from expgrid.backends.endings import ending_of
+from expgrid.backends.queries import query_all
 from expgrid.plan.summary import AttemptSummary, Summary, read_summary
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
-from expgrid.store.formats import Reason, Record
+from expgrid.store.record_schema import Reason, Record
 
 State = Literal["waiting", "queued", "running", "done", "failed", "blocked", "unknown"]
 LIVE_STATES = ("queued", "running", "unknown")
 
 
 @dataclass(slots=True, eq=False)
-class Stored:
+class ExecutionState:
     execution: Execution
     summary: Summary | None
     """None if its record is torn."""
@@ -30,7 +30,7 @@ class Stored:
     detail: str
     status: JobStatus | None = None
     """The scheduler's word on it, while it has a submission."""
-    is_unsettled: bool = False
+    lacks_verdict: bool = False
     """Its runner or job has gone without writing a verdict."""
 
     @property
@@ -46,7 +46,7 @@ class Stored:
         stage = self.execution.key.partition("/")[0]
         return f"{stage}/{self.summary.name}" if self.summary else self.execution.key
 
-    def reread(self) -> Stored:
+    def reread(self) -> ExecutionState:
         return _observe(_as_recorded(self.execution), None)
 
     def read(self) -> tuple[str, ...] | None:
@@ -58,8 +58,11 @@ class Stored:
 
 
 def take_inventory(
-    store: Store, *, ask_schedulers: bool = True, earlier: Mapping[str, Stored] | None = None
-) -> dict[str, Stored]:
+    store: Store,
+    *,
+    ask_schedulers: bool = True,
+    earlier: Mapping[str, ExecutionState] | None = None,
+) -> dict[str, ExecutionState]:
     """By execution key. Reads only, and asks each scheduler at most once.
 
     What is as it was in an `earlier` inventory is shared with it, to save memory.
@@ -81,19 +84,23 @@ def take_inventory(
     return inventory
 
 
-def _as_recorded(execution: Execution) -> Stored:
+def _as_recorded(execution: Execution) -> ExecutionState:
     summary, is_retired = read_summary(execution), execution.has("retired")
     if summary is None:
-        return Stored(execution, None, is_retired, "failed", "lost", "its record.json is torn")
-    return Stored(execution, summary, is_retired, summary.state, summary.reason, summary.detail)
+        return ExecutionState(
+            execution, None, is_retired, "failed", "lost", "its record.json is torn"
+        )
+    return ExecutionState(
+        execution, summary, is_retired, summary.state, summary.reason, summary.detail
+    )
 
 
-def _is_same_result(known: Stored, found: Stored) -> bool:
+def _is_same_result(known: ExecutionState, found: ExecutionState) -> bool:
     is_unchanged = known.summary == found.summary and known.is_retired == found.is_retired
     return is_unchanged and known.state == "done"
 
 
-def _observe(found: Stored, job: JobStatus | None) -> Stored:
+def _observe(found: ExecutionState, job: JobStatus | None) -> ExecutionState:
     execution = found.execution
     if job is not None and job.state != "ended":
         found.status, found.state, found.reason = job, job.state, None
@@ -113,9 +120,9 @@ def _observe(found: Stored, job: JobStatus | None) -> Stored:
     return found
 
 
-def _foresee_verdict(found: Stored, record: Record, job: JobStatus | None) -> None:
+def _foresee_verdict(found: ExecutionState, record: Record, job: JobStatus | None) -> None:
     found.status = job
-    found.is_unsettled = job is not None or record["state"] == "running"
+    found.lacks_verdict = job is not None or record["state"] == "running"
     outcome, found.detail = ending_of(found.execution, record, job)
     if outcome is None or outcome == "preempted":
         found.state = "waiting"

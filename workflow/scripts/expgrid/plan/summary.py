@@ -10,7 +10,7 @@ from msgspec import Struct, field
 from expgrid.errors import UserError
 from expgrid.store import files
 from expgrid.store.execution import Execution
-from expgrid.store.formats import FORMAT, Outcome, Reason
+from expgrid.store.record_schema import FORMAT, Outcome, Reason
 
 
 class LogOffsets(Struct, gc=False):

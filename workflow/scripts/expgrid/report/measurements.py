@@ -13,7 +13,7 @@ from typing import NamedTuple
 from expgrid.errors import UserError, abridge, suggest
 from expgrid.grid.runs import Run
 from expgrid.plan.inventory import State
-from expgrid.plan.jobs import Job, Plan
+from expgrid.plan.units import Plan, Unit
 from expgrid.report.metrics import Metric, is_number, read_metrics
 from expgrid.report.states import worst
 
@@ -73,9 +73,11 @@ class Sample:
 class Measurements:
     def __init__(self, plan: Plan) -> None:
         self.plan, self.grid = plan, plan.grid
-        self.jobs_of = _jobs_by_run(plan)
-        self._measured = {job: read_metrics(job) for job in plan.jobs if _standing(job) == "done"}
-        self._scripts: dict[Job, _Scripts] = {}
+        self.units_of = _units_by_run(plan)
+        self._measured = {
+            unit: read_metrics(unit) for unit in plan.units if _standing(unit) == "done"
+        }
+        self._scripts: dict[Unit, _Scripts] = {}
         self._distinct_scripts: dict[_Scripts, _Scripts] = {}
         taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS}
         self.axes = {a: f"axis.{a}" if a in taken else a for a in sorted(self.grid.file.axes)}
@@ -105,8 +107,8 @@ class Measurements:
 
     def value(self, run: Run, metric: str) -> Metric | None:
         reporter, key = self.metrics[metric]
-        job = self.jobs_of[run].get(reporter)
-        return self._measured[job].values.get(key) if job in self._measured else None
+        unit = self.units_of[run].get(reporter)
+        return self._measured[unit].values.get(key) if unit in self._measured else None
 
     @cached_property
     def numeric(self) -> list[str]:
@@ -116,35 +118,35 @@ class Measurements:
     def sample(self, metric: str, runs: Iterable[Run]) -> Sample:
         reporter = self.metrics[metric][0]
         # A task that several runs share is one measurement, not several.
-        by_job: dict[Job, Run] = {}
+        by_unit: dict[Unit, Run] = {}
         for run in runs:
-            if job := self.jobs_of[run].get(reporter):
-                by_job.setdefault(job, run)
-        sample, scripts = Sample(len(by_job)), set()
-        for job, run in by_job.items():
+            if unit := self.units_of[run].get(reporter):
+                by_unit.setdefault(unit, run)
+        sample, scripts = Sample(len(by_unit)), set()
+        for unit, run in by_unit.items():
             if is_number(value := self.value(run, metric)):
                 sample.runs.append(run)
                 sample.values.append(float(value))
-                scripts.add(self._scripts_run(job))
+                scripts.add(self._scripts_run(unit))
             else:
-                sample.left_out[self._flaw(job, value)] += 1
+                sample.left_out[self._flaw(unit, value)] += 1
         if len(scripts) > 1:
             differing = frozenset.union(*scripts) - frozenset.intersection(*scripts)
             sample.differing_scripts = sorted({path for _, path, _ in differing})
         return sample
 
-    def gaps(self, reporter: Reporter, job: Job) -> str:
+    def gaps(self, reporter: Reporter, unit: Unit) -> str:
         """What a finished task should have reported, and has not."""
-        if (measured := self._measured.get(job)) is None:
+        if (measured := self._measured.get(unit)) is None:
             return ""
         missing = [key for key in self._keys[reporter] if key not in measured.values]
         return measured.problem or (f"{abridge(missing)} missing" if missing else "")
 
     def _reported_keys(self) -> dict[Reporter, list[str]]:
         keys: dict[Reporter, set[str]] = defaultdict(set)
-        for jobs in self.jobs_of.values():
-            for reporter, job in jobs.items():
-                keys[reporter].update(self._measured[job].values if job in self._measured else ())
+        for units in self.units_of.values():
+            for reporter, unit in units.items():
+                keys[reporter].update(self._measured[unit].values if unit in self._measured else ())
         for reporter, own in keys.items():
             if isinstance(patterns := self.grid.stages[reporter.stage].settings.metrics, dict):
                 own.update(patterns)
@@ -178,46 +180,46 @@ class Measurements:
         kinds = {isinstance(value, str) for value in values if value not in (None, "null")}
         return kinds == {True}
 
-    def _flaw(self, job: Job, value: Metric | None) -> str:
-        if job not in self._measured:
-            return _standing(job)
+    def _flaw(self, unit: Unit, value: Metric | None) -> str:
+        if unit not in self._measured:
+            return _standing(unit)
         if value is None:
-            return "malformed" if self._measured[job].is_malformed else "missing"
+            return "malformed" if self._measured[unit].is_malformed else "missing"
         if isinstance(value, str):
             return "missing" if value == "null" else "malformed"
         return "NaN" if math.isnan(value) else "infinite"
 
-    def _scripts_run(self, job: Job) -> _Scripts:
-        """Those of this job and of all that it needs."""
-        if job not in self._scripts:
+    def _scripts_run(self, unit: Unit) -> _Scripts:
+        """Those of this unit and of all that it needs."""
+        if unit not in self._scripts:
             own = frozenset(
-                (job.task.stage.name, path, digest)
-                for attempt in job.history
+                (unit.task.stage.name, path, digest)
+                for attempt in unit.history
                 if attempt.outcome not in _MENDED
                 for path, digest in attempt.scripts.items()
             )
-            scripts = own.union(*map(self._scripts_run, job.needs))
-            self._scripts[job] = self._distinct_scripts.setdefault(scripts, scripts)
-        return self._scripts[job]
+            scripts = own.union(*map(self._scripts_run, unit.needs))
+            self._scripts[unit] = self._distinct_scripts.setdefault(scripts, scripts)
+        return self._scripts[unit]
 
 
-def _standing(job: Job) -> State:
+def _standing(unit: Unit) -> State:
     """A worker that its trainer's failure has stopped is done, but its figures are partial."""
-    if job.state == "done" and job.trainers:
-        return worst(trainer.state for trainer in job.trainers)
-    return job.state
+    if unit.state == "done" and unit.trainers:
+        return worst(trainer.state for trainer in unit.trainers)
+    return unit.state
 
 
-def _jobs_by_run(plan: Plan) -> dict[Run, dict[Reporter, Job]]:
-    by_stage: dict[str, dict[Run, list[Job]]] = {stage: {} for stage in plan.grid.stages}
+def _units_by_run(plan: Plan) -> dict[Run, dict[Reporter, Unit]]:
+    by_stage: dict[str, dict[Run, list[Unit]]] = {stage: {} for stage in plan.grid.stages}
     for task in plan.grid.tasks:
-        job, jobs_of = plan.job(task), by_stage[task.stage.name]
+        unit, units_of = plan.unit(task), by_stage[task.stage.name]
         for run in task.runs:
-            jobs_of.setdefault(run, []).append(job)
-    by_run: dict[Run, dict[Reporter, Job]] = {run: {} for run in plan.grid.runs}
-    for stage, jobs_of in by_stage.items():
-        most = max(map(len, jobs_of.values()), default=0)
+            units_of.setdefault(run, []).append(unit)
+    by_run: dict[Run, dict[Reporter, Unit]] = {run: {} for run in plan.grid.runs}
+    for stage, units_of in by_stage.items():
+        most = max(map(len, units_of.values()), default=0)
         reporters = [Reporter(stage, copy if most > 1 else None) for copy in range(most)]
-        for run, jobs in jobs_of.items():
-            by_run[run].update(zip(reporters, jobs, strict=False))
+        for run, units in units_of.items():
+            by_run[run].update(zip(reporters, units, strict=False))
     return by_run

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from typing import Any, TypeGuard
 
-from expgrid.plan.jobs import Job
+from expgrid.plan.units import Unit
 from expgrid.report import conll
 from expgrid.report.text import without_terminal_codes
 
@@ -34,22 +34,32 @@ class Measured:
     is_malformed: bool = False
 
 
-def read_metrics(job: Job) -> Measured:
-    settings = job.task.stage.settings
+def read_metrics(unit: Unit) -> Measured:
+    settings = unit.task.stage.settings
     try:
         if isinstance(settings.metrics, dict):
-            return _from_patterns(_output_backwards(job), settings.metrics)
+            return _from_patterns(_output_backwards(unit), settings.metrics)
         if settings.metrics == CONLL_2018:
             problem = "no CoNLL 2018 table in standard output (its script needs --verbose)"
-            return _from_conll(_output_backwards(job)) or Measured(problem=problem)
+            return _from_conll(_output_backwards(unit)) or Measured(problem=problem)
         name = settings.metrics.removeprefix("{dir}/")
-        if os.path.lexists(path := os.path.join(job.execution.out, name)):
+        if os.path.lexists(path := os.path.join(unit.execution.out, name)):
             return _from_file(path, name)
         if "metrics" in settings.model_fields_set:
             return Measured(problem=f"{name} is missing")
-        return _from_conll(islice(_output_backwards(job), 1)) or Measured()
+        return _from_conll(islice(_output_backwards(unit), 1)) or Measured()
     except OSError as error:
         return Measured(problem=f"its metrics cannot be read ({error.strerror})")
+
+
+def metrics_path(unit: Unit) -> str:
+    """The file that `read_metrics` would read."""
+    folder, metrics = unit.execution.path, unit.task.stage.settings.metrics
+    if isinstance(metrics, str):
+        path = f"{folder}/out/{metrics.removeprefix('{dir}/')}"
+        if os.access(path, os.F_OK):
+            return path
+    return f"{folder}/stdout.log"
 
 
 def as_metric(text: str) -> Metric:
@@ -123,14 +133,14 @@ def _from_patterns(texts: Iterable[str], patterns: dict[str, str]) -> Measured:
     return Measured(values, missing and f"{missing} missing from standard output")
 
 
-def _output_backwards(job: Job) -> Iterator[str]:
+def _output_backwards(unit: Unit) -> Iterator[str]:
     """Overlapping stretches of standard output, the last first, back to the latest crash."""
     start = 0
-    for earlier, later in pairwise(job.history):
+    for earlier, later in pairwise(unit.history):
         if earlier.outcome in _CRASHES:
             start = later.log_offsets.stdout
     try:
-        end = os.stat(path := job.execution.file("stdout.log")).st_size
+        end = os.stat(path := unit.execution.file("stdout.log")).st_size
     except FileNotFoundError:
         return
     size, overlap = _FIRST_CHUNK_BYTES, ""

@@ -27,7 +27,9 @@ def runs_csv(measurements: Measurements) -> str:
             column = f"params.{column}"
         taken.add(column)
         columns[column] = [own.get(key) for own in params]
-    columns["state"] = [worst(job.state for job in measurements.jobs_of[r].values()) for r in runs]
+    columns["state"] = [
+        worst(unit.state for unit in measurements.units_of[r].values()) for r in runs
+    ]
     for metric in measurements.metrics:
         columns[metric] = [measurements.value(run, metric) for run in runs]
     columns["run"] = [run.name for run in runs]
@@ -60,14 +62,14 @@ def _parameters(measurements: Measurements) -> list[dict[str, str]]:
 
 def _note(measurements: Measurements, run: Run) -> str:
     notes = []
-    for reporter, job in measurements.jobs_of[run].items():
-        if job.state == "failed":
-            notes.append(f"{reporter} failed ({job.reason})")
-        elif gaps := measurements.gaps(reporter, job):
+    for reporter, unit in measurements.units_of[run].items():
+        if unit.state == "failed":
+            notes.append(f"{reporter} failed ({unit.reason})")
+        elif gaps := measurements.gaps(reporter, unit):
             notes.append(f"{reporter}: {gaps}")
-        if job.state == "done" and job.summary:
-            if job.summary.version != job.task.version:
+        if unit.state == "done" and unit.summary:
+            if unit.summary.version != unit.task.version:
                 notes.append(f"{reporter}: accepted after an edit")
-            if job.summary.detail:
-                notes.append(f"{reporter}: {job.summary.detail}")
+            if unit.summary.detail:
+                notes.append(f"{reporter}: {unit.summary.detail}")
     return "; ".join(notes)

@@ -7,33 +7,33 @@ from typing import Any
 
 from expgrid.gc_pause import gc_paused
 from expgrid.grid.tasks import Task
-from expgrid.plan.inventory import Stored
-from expgrid.plan.jobs import Plan
+from expgrid.plan.inventory import ExecutionState
+from expgrid.plan.units import Plan
 
 
 @gc_paused()
 def status_rows(plan: Plan, tasks: Sequence[Task]) -> list[dict[str, Any]]:
     rows = []
     for task in tasks:
-        job = plan.job(task)
+        unit = plan.unit(task)
         rows.append(
             {
                 "task": str(task),
                 "stage": task.stage.name,
                 "name": task.name,
-                "state": job.state,
-                "reason": job.reason,
-                "dir": job.execution.out if job.stored else None,
-                "attempts": job.summary.attempts if job.summary else 0,
+                "state": unit.state,
+                "reason": unit.reason,
+                "dir": unit.execution.out if unit.stored else None,
+                "attempts": unit.summary.attempts if unit.summary else 0,
                 "version": task.version,
-                "detail": job.detail,
-                **whereabouts(job.stored),
+                "detail": unit.detail,
+                **whereabouts(unit.stored),
             }
         )
     return rows
 
 
-def whereabouts(stored: Stored | None) -> dict[str, Any]:
+def whereabouts(stored: ExecutionState | None) -> dict[str, Any]:
     place: dict[str, Any] = {"job_id": None, "host": None, "gpus": []}
     if stored and stored.history and stored.state != "queued":
         last = stored.history[-1]

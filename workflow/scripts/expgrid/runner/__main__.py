@@ -7,7 +7,7 @@ import signal
 import sys
 
 from expgrid.errors import UserError, describe
-from expgrid.runner.background import detach, supervise
+from expgrid.runner.daemonize import detach, supervise
 from expgrid.runner.follower import follow
 from expgrid.store.execution import Execution
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from expgrid.runner.shell import FILTERS, leader_script, start_script
 from expgrid.store import processes
 from expgrid.store.execution import Execution
-from expgrid.store.formats import TaskFile
+from expgrid.store.record_schema import TaskFile
 
 
 class NotStarted(Exception):

@@ -7,7 +7,7 @@ import signal
 
 from expgrid.store import files
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Attempt, Reason
+from expgrid.store.record_schema import Attempt, Reason
 
 _GPU_MEMORY = (
     r"(?:CUDA|HIP)(?: error:)? out of memory|torch\.(?:cuda\.)?OutOfMemoryError"

@@ -12,10 +12,10 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from expgrid.runner.background import GAVE_UP
+from expgrid.runner.daemonize import GAVE_UP
+from expgrid.runner.node import node_class
 from expgrid.runner.supervisor import Supervisor
 from expgrid.store.execution import RUNNER_LOG, Execution
-from expgrid.store.formats import FOREIGN_EXECUTOR
 from expgrid.store.verdict import failure_line
 
 _POLL_SECONDS = 0.25
@@ -41,7 +41,7 @@ def follow(
             line = failure_line(execution, task["label"], record["reason"], record["detail"])
             sys.stderr.write(f"{line}\n")
             return 1
-        if task["backend"] == FOREIGN_EXECUTOR:
+        if node_class(task).is_the_rules_job:
             return Supervisor(execution).run()
         supervisors += 1
         if supervisors > _MOST_SUPERVISORS or not _relay(execution, start(execution), is_wanted):

@@ -1,8 +1,7 @@
 """Supervisors for a launch's local tasks, forked from one process that has done the imports.
 
-Starting Python anew would be nine tenths of what a short task costs, and forking a third of the
-rest, so a supervisor that has seen its task done offers to take another. The server lives as long
-as the launch's end of their socket. No supervisor at work depends on it, and idle ones end with it.
+Starting Python anew would be nine tenths of what a short task costs. The server lives as long as
+the launch's end of their socket, and no supervisor depends on it.
 """
 
 from __future__ import annotations
@@ -16,20 +15,15 @@ import subprocess
 import sys
 import threading
 from contextlib import suppress
-from importlib import import_module
-from typing import NamedTuple
+from typing import NoReturn
 
-from expgrid import runner
-from expgrid.runner.background import leave_session, supervise_for_follower
-from expgrid.runner.signals import restore_defaults
+from expgrid.errors import UserError
+from expgrid.runner import command_line
+from expgrid.runner.daemonize import supervise_detached
+from expgrid.runner.node import node_class
 from expgrid.store.execution import Execution
 
 _LONGEST_REQUEST_BYTES = 64 * 1024
-
-
-class _Message(NamedTuple):
-    text: bytes
-    descriptor: int
 
 
 class ForkServer:
@@ -66,7 +60,7 @@ class ForkServer:
         if self._socket is None:
             self._socket, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
             with theirs:
-                command = runner.python_line("expgrid.runner.forkserver")
+                command = command_line.python_line("expgrid.runner.forkserver")
                 subprocess.run(
                     command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, process_group=0
                 )
@@ -74,67 +68,34 @@ class ForkServer:
 
 
 def serve(requests: socket.socket) -> None:
-    import_module("expgrid.runner.nodes.local")  # a supervisor would, on demand
     if os.fork():  # leave the launch's process tree
         os._exit(0)
     os.setsid()
     os.dup2(1, 2)  # a reader of the launch's output must not wait for us
     signal.signal(signal.SIGCHLD, _collect_ended)
-    gc.freeze()  # a collection in a supervisor would copy every page that it shares with us
-    offers, offering = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    offers.setblocking(False)
-    offering.setblocking(False)  # a supervisor that finds no room for its offer just ends
-    while request := _receive(requests):
+    while True:
+        request, pipes, _, _ = socket.recv_fds(requests, _LONGEST_REQUEST_BYTES, 1)
+        if not request:
+            return
+        folder, variables = json.loads(request)
+        execution = Execution(folder)
+        with suppress(OSError, UserError):
+            node_class(execution.task())  # imported here once, not in every supervisor
+        gc.freeze()  # a collection in a supervisor would copy every page that it shares with us
         with suppress(OSError):  # the follower finds the pipe closed, and asks again
-            if not _pass_to_idle(request, offers) and os.fork() == 0:
-                try:
-                    offers.close()
-                    requests.detach()  # standard input, which is about to be replaced
-                    _work(request, offering)
-                finally:
-                    os._exit(0)
-        os.close(request.descriptor)
+            if os.fork() == 0:
+                requests.detach()  # standard input, which is about to be replaced
+                _supervise(execution, variables, pipes[0])
+        os.close(pipes[0])
 
 
-def _pass_to_idle(request: _Message, offers: socket.socket) -> bool:
-    with suppress(BlockingIOError):
-        while offer := _receive(offers):
-            with socket.socket(fileno=offer.descriptor) as supervisor, suppress(ConnectionError):
-                socket.send_fds(supervisor, [request.text], [request.descriptor])
-                return True
-    return False
-
-
-def _work(first: _Message, offering: socket.socket) -> None:
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    leave_session()
-    request: _Message | None = first
-    while request and _see_done(request):
-        restore_defaults()
-        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-        with ours:
-            with theirs:
-                socket.send_fds(offering, [b"idle"], [theirs.fileno()])
-            # Only now does the follower learn of the end, so its next request finds our offer.
-            os.dup2(0, 1)
-            os.dup2(0, 2)
-            request = _receive(ours)
-
-
-def _see_done(request: _Message) -> bool:
-    folder, variables = json.loads(request.text)
-    before = {name: os.environ[name] for name in variables if name in os.environ}
-    os.environ.update(variables)
-    is_done = supervise_for_follower(Execution(folder), request.descriptor)
-    for name in variables:
-        del os.environ[name]
-    os.environ.update(before)
-    return is_done
-
-
-def _receive(sender: socket.socket) -> _Message | None:
-    text, descriptors, _, _ = socket.recv_fds(sender, _LONGEST_REQUEST_BYTES, 1)
-    return _Message(text, descriptors[0]) if text else None
+def _supervise(execution: Execution, variables: dict[str, str], messages: int) -> NoReturn:
+    try:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        os.environ.update(variables)
+        supervise_detached(execution, messages)
+    finally:
+        os._exit(0)
 
 
 def _collect_ended(*_: object) -> None:

@@ -1,35 +1,5 @@
-"""Kill a command whose runner has died inside a scheduler's job.
+"""The name under which runners of release 0.1 start the orphan killer, also after an upgrade."""
 
-The scheduler takes the runner's end for the job's and hands on its GPUs, but not every one finds
-the command's session. The next attempt would then start beside this one.
-"""
+from expgrid.runner.orphan_killer import main
 
-from __future__ import annotations
-
-import json
-import subprocess
-import sys
-
-from expgrid import runner
-from expgrid.runner.command import Command
-
-
-class Guard:
-    def __init__(self, command: Command) -> None:
-        # A shell that waits costs next to nothing. Its input ends when the runner does.
-        killer = [*runner.python_line("expgrid.runner.guard"), json.dumps(command.leader)]
-        self._shell = subprocess.Popen(
-            ["sh", "-c", 'read _; exec "$@"', "expgrid-guard", *killer],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,  # a kill of the runner's group must not take it too
-        )
-
-    def dismiss(self) -> None:
-        self._shell.kill()
-        self._shell.communicate()
-
-
-if __name__ == "__main__":
-    Command(json.loads(sys.argv[1])).kill()
+main()

@@ -7,8 +7,8 @@ from contextlib import suppress
 
 from expgrid.errors import abridge
 from expgrid.store.execution import Execution
-from expgrid.store.formats import TaskFile
 from expgrid.store.inputs import InputHasher, MissingInput, file_digest
+from expgrid.store.record_schema import TaskFile
 
 
 def changed_inputs(execution: Execution, task: TaskFile) -> list[str]:

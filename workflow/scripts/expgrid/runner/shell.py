@@ -6,7 +6,7 @@ import shlex
 
 from expgrid.runner.signals import STOP_SIGNALS
 from expgrid.store.execution import Execution
-from expgrid.store.formats import TaskFile
+from expgrid.store.record_schema import TaskFile
 
 # With this trap the shell lets the current line save, and then runs no further line.
 STRICT_SHELL = f"""set -e

@@ -7,7 +7,6 @@ import os
 import select
 import signal
 import time
-from functools import cache
 
 STOP_SIGNALS = ("TERM", "INT", "HUP", "USR1", "USR2")
 
@@ -18,7 +17,7 @@ class Signals:
         """Whether somebody, usually the scheduler, has asked the runner to stop."""
         self.continued_at = -math.inf
         """When CONT last came, which Slurm sends to a whole job before TERM."""
-        self._reader, writer = _wakeup_pipe()
+        self._reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         signal.set_wakeup_fd(writer, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.signal(signal.SIGCONT, self._continue)
@@ -35,14 +34,3 @@ class Signals:
 
     def _continue(self, *_: object) -> None:
         self.continued_at = time.monotonic()
-
-
-def restore_defaults() -> None:
-    for name in STOP_SIGNALS:
-        signal.signal(signal.Signals[f"SIG{name}"], signal.SIG_DFL)
-
-
-@cache
-def _wakeup_pipe() -> tuple[int, int]:
-    """One for all the tasks that this process sees through."""
-    return os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -7,18 +7,19 @@ import os
 import time
 
 from expgrid.errors import abridge
+from expgrid.gpus.forecast import Shortage
 from expgrid.runner import diagnosis, provenance
+from expgrid.runner.attempt_watch import AttemptWatch
 from expgrid.runner.command import Command, NotStarted
-from expgrid.runner.detached import DetachedCommand
-from expgrid.runner.guard import Guard
-from expgrid.runner.nodes import Node, node_for
-from expgrid.runner.reminder import Reminder
-from expgrid.runner.tenure import Tenure
-from expgrid.runner.watch import Watch
+from expgrid.runner.lease_keeper import LeaseKeeper
+from expgrid.runner.node import Node, node_for
+from expgrid.runner.orphan_killer import OrphanKiller
+from expgrid.runner.remote_attempt import RemoteAttempt
+from expgrid.runner.wait_notice import WaitNotice
 from expgrid.store import files, verdict
 from expgrid.store.execution import LOGS, Execution
-from expgrid.store.formats import FOREIGN_EXECUTOR, Attempt, Outcome, Record
 from expgrid.store.lease import BEAT_SECONDS, Holder
+from expgrid.store.record_schema import Attempt, Outcome, Record
 
 _STOPPED = {"cancelled": "cancelled by the user", "preempted": "interrupted by a signal"}
 
@@ -31,17 +32,17 @@ class Supervisor:
         self._execution, self._token = execution, token
         self._task = execution.task()
         self._node = node or node_for(execution, self._task)
-        self._tenure = Tenure(execution.lease(), self._task["label"], token)
-        self._watch = Watch(self._node, self._tenure)
+        self._keeper = LeaseKeeper(execution.lease(), self._task["label"], token)
+        self._watch = AttemptWatch(self._node, self._keeper)
         self._command: Command | None = None
-        self._guard: Guard | None = None
-        self._reminder = Reminder()
+        self._orphan_killer: OrphanKiller | None = None
+        self._wait_notice = WaitNotice()
         self._record: Record
 
     def run(self) -> int:
         """Returns the exit status for whoever started us."""
         if (predecessor := self._take_lease()) is None:
-            self._tenure.say("not started: it is in other hands, or what it needs is not done")
+            self._keeper.say("not started: it is in other hands, or what it needs is not done")
             return 1
         try:
             self._record = record = self._execution.required_record()
@@ -49,7 +50,7 @@ class Supervisor:
                 self._recover(predecessor)
             while record["state"] == "queued":
                 self._attempt()
-                if self._tenure.is_stopping or not self._node.continues_in_place(record):
+                if self._keeper.is_stopping or not self._node.continues_in_place(record):
                     break
             return self._leave()
         except BaseException:
@@ -57,15 +58,15 @@ class Supervisor:
                 self._command.send("KILL")
             raise
         finally:
-            self._tenure.end()
+            self._keeper.end()
 
     def _take_lease(self) -> Holder | None:
         submission = self._execution.submission()
         if submission and submission["is_chained"] and not self._has_its_needs():
             return None
-        if holder := self._tenure.begin(submission):
+        if holder := self._keeper.begin(submission):
             # If it lives, it will find out at its next beat, and kill its command.
-            self._tenure.wait_while(lambda: holder.presence() == "alive", 3 * BEAT_SECONDS)
+            self._keeper.wait_while(lambda: holder.presence() == "alive", 3 * BEAT_SECONDS)
         return holder
 
     def _has_its_needs(self) -> bool:
@@ -81,16 +82,17 @@ class Supervisor:
             self._execution.stamp()
         if record["state"] != "queued":
             return int(record["state"] == "failed")
-        if not self._tenure.is_stopping:
+        if not self._keeper.is_stopping:
             record["handed_back"] = self._token or "executor"
             self._execution.save(record)
-        self._tenure.end()
-        return self._node.hand_back(record, was_preempted=self._tenure.is_stopping)
+        self._keeper.end()
+        return self._node.request_next_attempt(record, was_preempted=self._keeper.is_stopping)
 
     def _attempt(self) -> None:
         try:
             is_stopped = self._watch.stop_request() is not None
             gpus = None if is_stopped else self._node.reserve(self._wait_because)
+            self._record.pop("shortage", None)
             if gpus is None:
                 self._conclude(self._watch.stop_request() or "preempted")
             elif changed := provenance.changed_inputs(self._execution, self._task):
@@ -103,16 +105,21 @@ class Supervisor:
         finally:
             self._node.release()
 
-    def _wait_because(self, why: str, seconds: float) -> bool:
-        if why != self._record["detail"]:
-            self._record["detail"] = why
-            self._execution.save(self._record)
-            if self._reminder.is_due(why):
-                self._tenure.say(why)
-        self._tenure.sleep(seconds)
+    def _wait_because(self, why: Shortage | str, seconds: float) -> bool:
+        record, shortage = self._record, why if isinstance(why, Shortage) else None
+        if (text := f"waiting for {shortage.text}" if shortage else str(why)) != record["detail"]:
+            has_forecast = shortage is not None and shortage.has_forecast
+            record["shortage"] = (
+                ("forecast" if has_forecast else "open-ended") if shortage else None
+            )
+            record["detail"] = text
+            self._execution.save(record)
+            if self._wait_notice.is_due(has_forecast=has_forecast):
+                self._keeper.say(text)
+        self._keeper.sleep(seconds)
         return self._watch.stop_request() is None
 
-    def _start(self, gpus: list[str]) -> Command | DetachedCommand:
+    def _start(self, gpus: list[str]) -> Command | RemoteAttempt:
         execution, task, record = self._execution, self._task, self._record
         os.makedirs(execution.out, exist_ok=True)
         files.remove(execution.file("exit"))
@@ -132,10 +139,8 @@ class Supervisor:
         command = self._node.spawn(variables, self._time_limit())
         if isinstance(command, Command):
             self._command = command
-            if (
-                self._token is not None or task["backend"] == FOREIGN_EXECUTOR
-            ):  # local work is adopted
-                self._guard = Guard(command)
+            if self._token is not None or self._node.is_the_rules_job:  # local work is adopted
+                self._orphan_killer = OrphanKiller(command)
         attempt: Attempt = {
             "host": host,
             "gpus": gpus,
@@ -184,12 +189,12 @@ class Supervisor:
         detail = "its runner and command were killed" if outcome == "lost" else ""
         return self._conclude(outcome, detail, ended=predecessor.beat)
 
-    def _see_through(self, command: Command | DetachedCommand) -> None:
+    def _see_through(self, command: Command | RemoteAttempt) -> None:
         if isinstance(command, Command):
             ending = self._watch.here(command, self._record, self._time_limit())
-            if self._guard:
-                self._guard.dismiss()
-            self._command = self._guard = None
+            if self._orphan_killer:
+                self._orphan_killer.dismiss()
+            self._command = self._orphan_killer = None
         else:
             ending = self._watch.detached(command, self._record, self._wait_because)
         attempt = self._record["history"][-1]
@@ -218,7 +223,7 @@ class Supervisor:
         return self._conclude(*found, ended=ended)
 
     def _conclude(self, outcome: Outcome, detail: str = "", ended: float | None = None) -> None:
-        self._tenure.beat()
+        self._keeper.beat()
         detail = detail or _STOPPED.get(outcome, "")
         try:
             verdict.conclude(self._execution, self._record, self._task, outcome, detail, ended)
@@ -226,4 +231,4 @@ class Supervisor:
             # Also on a full disk: the outputs may be cut short, so this exit must never count.
             files.remove(self._execution.file("exit"))
         if self._record["state"] == "queued" and self._record["detail"]:
-            self._tenure.say(self._record["detail"])
+            self._keeper.say(self._record["detail"])

@@ -5,9 +5,12 @@ from __future__ import annotations
 import socket
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+from expgrid.backends.requests import StageSite
+from expgrid.backends.section import BackendSettings
 from expgrid.errors import UserError, suggest
 from expgrid.grid.load import Grid
 from expgrid.grid.model import Resources
@@ -26,6 +29,7 @@ class ChosenSite:
     name: str
     site: Site
     document: Document
+    project: Path
     _by_stage: dict[str, StageSettings] = field(default_factory=dict)
 
     def settings(self, stage: str) -> StageSettings:
@@ -34,6 +38,15 @@ class ChosenSite:
             settings = StageSettings().model_copy(update=common)
             self._by_stage[stage] = _merged(settings, self.site.stages.get(stage, StageSettings()))
         return self._by_stage[stage]
+
+    def for_backend(self, backend: str, stage: str, results: str = "") -> StageSite[Any]:
+        settings = self.settings(stage)
+        section, where = getattr(settings, backend, None), partial(self.where, stage, backend)
+        return StageSite(section, settings.env, self.site.poll, str(self.project), results, where)
+
+    def rule_resources(self, stage: str) -> dict[str, str]:
+        sections = (s for _, s in self.settings(stage) if isinstance(s, BackendSettings))
+        return {key: text for s in sections for key, text in s.rule_resources().items() if text}
 
     def resources(self, task: Task, *, cpu_only: bool = False) -> Resources:
         settings = self.settings(task.stage.name)
@@ -105,7 +118,7 @@ def choose_site(project: Path, requested: str | None = None) -> ChosenSite:
         if fnmatchcase(host, pattern.lower()) or fnmatchcase(host.split(".")[0], pattern.lower())
     )
     name = requested or next(by_host, "default")
-    return ChosenSite(name, sites.get(name) or Site(), document)
+    return ChosenSite(name, sites.get(name) or Site(), document, project)
 
 
 def _merged(base: S, change: Section) -> S:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from pydantic import Field
+from typing import TYPE_CHECKING
 
+from pydantic import Field, create_model
+
+from expgrid.backends.registry import sections
 from expgrid.grid.model import Resources
-from expgrid.sites.local import LocalSettings
-from expgrid.sites.oar import OarSettings
-from expgrid.sites.pool import PoolSettings
-from expgrid.sites.slurm import SlurmSettings
 from expgrid.yamlfile.fields import Duration, Environment, Lines, Many, Memory, Section, Text, Whole
 
 
@@ -19,7 +18,17 @@ class PerGpu(Section):
     """Host memory for each GPU that a task asks for."""
 
 
-class Settings(Section):
+if TYPE_CHECKING:
+    BackendSections = Section
+else:
+    BackendSections = create_model(
+        "BackendSections",
+        __base__=Section,
+        **{name: (section, Field(default_factory=section)) for name, section in sections().items()},
+    )
+
+
+class Settings(BackendSections):
     per_gpu: PerGpu = Field(default_factory=PerGpu)
     """CPUs and memory for GPU tasks that do not set their own."""
     setup: Lines = ""
@@ -32,14 +41,6 @@ class Settings(Section):
     """Environment variables for each command."""
     max_jobs: Whole | None = Field(None, ge=1)
     """The most tasks that are queued or running at once."""
-    local: LocalSettings = Field(default_factory=LocalSettings)
-    """For tasks on the machine that runs Snakemake."""
-    slurm: SlurmSettings = Field(default_factory=SlurmSettings)
-    """For --profile slurm."""
-    oar: OarSettings = Field(default_factory=OarSettings)
-    """For --profile oar."""
-    pool: PoolSettings = Field(default_factory=PoolSettings)
-    """For --profile ssh-docker."""
 
 
 class StageSettings(Settings):

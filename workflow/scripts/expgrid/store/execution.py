@@ -7,7 +7,8 @@ from typing import Literal, cast
 
 from expgrid.errors import UserError
 from expgrid.store import files, processes
-from expgrid.store.formats import (
+from expgrid.store.lease import Lease
+from expgrid.store.record_schema import (
     FIELDS_OF_EVERY_RECORD,
     FORMAT,
     Record,
@@ -15,7 +16,6 @@ from expgrid.store.formats import (
     TaskFile,
     has_verdict,
 )
-from expgrid.store.lease import Lease
 
 STAMP = "done"
 LOGS = ("stdout.log", "stderr.log")

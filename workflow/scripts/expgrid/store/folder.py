@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from expgrid.store import files
 from expgrid.store.execution import Execution
-from expgrid.store.formats import FORMAT
+from expgrid.store.record_schema import FORMAT
 
 _ACCEPTED = ".accepted"
 _WITHDRAWN = ".withdrawn"

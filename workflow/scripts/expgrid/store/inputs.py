@@ -84,8 +84,9 @@ class InputHasher:
         matches = tree.matches(self._project, pattern, self._is_wanted)
         if not matches:
             folder, name = os.path.split(pattern)
-            nearest = suggest(name, files.entries(self._absolute(folder)))
-            remedy = nearest if nearest.startswith("did you") else "create it, or mend the path"
+            remedy = suggest(
+                name, files.entries(self._absolute(folder)), "create it, or mend the path"
+            )
             raise MissingInput(f'"{pattern}" matches no file; {remedy}')
         for match in matches:
             yield from tree.walk(self._project, match, self._is_wanted)

@@ -1,7 +1,7 @@
 """Trainers and their workers: executions that start together, in rounds of one attempt each.
 
 The first member's folder has a subfolder `team`, with the list of members and the lease of the
-captain, who starts each round and cues the members through a file in their folders.
+team leader, who starts each round and cues the members through a file in their folders.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from expgrid.store import files
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Outcome, Record, TaskFile
+from expgrid.store.record_schema import Outcome, Record, TaskFile
 
 WORKERS_STARTED = "workers-started"
 _CUE = "cue.json"
@@ -78,7 +78,7 @@ class Team:
         return cls(folder, [execution.sibling(key) for key in keys])
 
     def open_round(self) -> list[list[Member]]:
-        """Who takes part in the next job, by request. The job's captain reads it back."""
+        """Who takes part in the next job, by request. The team's leader reads it back."""
         groups = by_request(self.unfinished())
         keys = [[member.execution.key for member in group] for group in groups]
         files.write_json(f"{self.folder}/job.json", keys)

@@ -7,10 +7,10 @@ import os
 import time
 
 from expgrid.errors import abridge
+from expgrid.quantities import format_duration, format_memory
 from expgrid.store import team
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Outcome, Reason, Record, TaskFile, TeamPart
-from expgrid.units import format_duration, format_memory
+from expgrid.store.record_schema import Outcome, Reason, Record, TaskFile, TeamPart
 
 _RETRIED = ("exit", "oom", "gpu-oom", "lost")
 
@@ -97,6 +97,7 @@ def renew(record: Record, task: TaskFile) -> None:
         record["slices_used"], record["slice_seconds"] = 0, 0
     record["retries_used"], record["mem"], record["handed_back"] = 0, task["mem"], None
     record["state"], record["reason"], record["detail"] = "queued", None, ""
+    record.pop("shortage", None)
 
 
 def needs_more_memory(record: Record) -> bool:

@@ -84,7 +84,9 @@ class Document:
 
     def where(self, location: Location, line: int = 0) -> str:
         path = "".join(f"[{s}]" if isinstance(s, int) else f".{s}" for s in location)[1:]
-        return f"{self.name}:{line or self.line(location)}{': ' if path else ''}{path}"
+        is_typed = isinstance(self.data, _Mapping) or not isinstance(self.data, dict)
+        place = f"{self.name}:{line or self.line(location)}" if is_typed else self.name
+        return f"{place}: {path}" if path else place
 
 
 class _Builder:

@@ -19,7 +19,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from expgrid.errors import suggest
-from expgrid.units import parse_duration, parse_memory
+from expgrid.quantities import parse_duration, parse_memory
 
 T = TypeVar("T")
 SCALAR_SCHEMA = {"type": ["string", "number", "boolean", "null"]}

@@ -12,12 +12,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from expgrid.backends.base import Order, Submitted, TryLater, Unreachable
-from expgrid.backends.oar.hosts import Layout, read_free_resources, read_layout
-from expgrid.backends.oar.jobs import OarJob, read_jobs, user_name
-from expgrid.backends.oar.request import Placement, among_hosts, walltime
+from expgrid.backends.answers import Submitted, TryLater, Unreachable
+from expgrid.backends.oar.oarnodes import Layout, read_free_resources, read_layout
+from expgrid.backends.oar.oarstat import OarJob, read_jobs, user_name
+from expgrid.backends.oar.oarsub import Placement, among_hosts, walltime
+from expgrid.backends.requests import Allocation
 from expgrid.store.execution import Execution
-from expgrid.store.formats import TaskFile
+from expgrid.store.record_schema import TaskFile
 
 _STALE_AFTER_POLLS = 2
 
@@ -57,20 +58,20 @@ class Placer:
                 hosts = self._preferred_hosts(task)
         return Placement(is_besteffort, hosts)
 
-    def count(self, order: Order, placement: Placement, *, is_real: bool = True) -> None:
+    def count(self, allocation: Allocation, placement: Placement, *, is_real: bool = True) -> None:
         """Add a job that the last poll has not seen."""
-        is_long = _is_long(order.task) and not placement.is_besteffort
+        is_long = _is_long(allocation.task) and not placement.is_besteffort
         job = OarJob(
             id="",
             state="Waiting",
-            words=frozenset([order.token]),
-            queue=order.task["settings"]["long_queue"] if is_long else "",
+            words=frozenset([allocation.token]),
+            queue=allocation.task["settings"]["long_queue"] if is_long else "",
             properties=among_hosts(placement.hosts),
-            gpus=order.task["gpus"],
+            gpus=allocation.task["gpus"],
         )
         self._jobs.append(job)
         if is_real:
-            self._executions[order.token] = order.execution
+            self._executions[allocation.token] = allocation.execution
 
     def _is_besteffort(self, task: TaskFile) -> bool:
         settings = task["settings"]

@@ -1,4 +1,4 @@
-"""Fold the jobs of a grid into few enough nodes for one screen."""
+"""Fold the units of a grid into few enough nodes for one screen."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from expgrid.grid.model import Resources
 from expgrid.grid.runs import join_name
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import State
-from expgrid.plan.jobs import Job
+from expgrid.plan.units import Unit
+from expgrid.quantities import count
 from expgrid.report.states import tally, worst
 from expgrid.report.text import printable, shorten
-from expgrid.units import count
 
 _MOST_NODES_IN_A_COLUMN = 12
 _WIDEST_NAME = 48
@@ -25,9 +25,9 @@ class Node:
     id: str
     stage: str
     name: str
-    jobs: list[Job] = field(default_factory=list)
+    units: list[Unit] = field(default_factory=list)
     gpus: set[tuple[int, str | None]] = field(default_factory=set)
-    """Each number and type of GPUs that one of its jobs has."""
+    """Each number and type of GPUs that one of its units has."""
     needs: dict[Node, None] = field(default_factory=dict)
     during: dict[Node, None] = field(default_factory=dict)
     """The trainers of workers."""
@@ -38,7 +38,7 @@ class Node:
 
     @property
     def states(self) -> Counter[State]:
-        return Counter(job.state for job in self.jobs)
+        return Counter(unit.state for unit in self.units)
 
     @property
     def state(self) -> State:
@@ -47,15 +47,15 @@ class Node:
     @property
     def facts(self) -> list[str]:
         """The lines of its label, after the title."""
-        shared = sum(len(job.tasks) for job in self.jobs)
-        is_one = len(self.jobs) == 1
+        shared = sum(len(unit.tasks) for unit in self.units)
+        is_one = len(self.units) == 1
         size = [
-            "" if is_one else count(len(self.jobs), "task"),
+            "" if is_one else count(len(self.units), "task"),
             self._gpu_text() + ("" if is_one else " each") if max(self.gpus)[0] else "",
-            f"standing for {shared:,}" if shared > len(self.jobs) else "",
+            f"standing for {shared:,}" if shared > len(self.units) else "",
         ]
         if is_one:
-            reason = f" ({self.jobs[0].reason})" if self.jobs[0].reason else ""
+            reason = f" ({self.units[0].reason})" if self.units[0].reason else ""
             return [", ".join(filter(None, [self.state + reason, *size]))]
         return [", ".join(filter(None, size)), tally(self.states)]
 
@@ -69,32 +69,32 @@ class Node:
 
 
 def fold(
-    jobs: Sequence[Job],
+    units: Sequence[Unit],
     by: Collection[str] | None,
     resources: Callable[[Task], Resources] = Task.resources,
 ) -> list[Node]:
-    """A node per stage and value of the coordinates in `by`; per job, if that is None.
+    """A node per stage and value of the coordinates in `by`; per unit, if that is None.
 
-    Each job must follow those that it needs.
+    Each unit must follow those that it needs.
     """
     nodes: dict[tuple[str, ...], Node] = {}
-    node_of: dict[Job, Node] = {}
-    for job in jobs:
-        stage, *point = key = _key(job, by)
+    node_of: dict[Unit, Node] = {}
+    for unit in units:
+        stage, *point = key = _key(unit, by)
         if key not in nodes:
             name = shorten(join_name(point), _WIDEST_NAME) if point else ""
             nodes[key] = Node(f"n{len(nodes)}", stage, name)
-        node = node_of[job] = nodes[key]
-        node.jobs.append(job)
-        node.gpus.add(_gpus(job, resources(job.task)))
-        node.during.update((node_of[trainer], None) for trainer in job.trainers)
+        node = node_of[unit] = nodes[key]
+        node.units.append(unit)
+        node.gpus.add(_gpus(unit, resources(unit.task)))
+        node.during.update((node_of[trainer], None) for trainer in unit.trainers)
         # An edge that two others imply only clutters the picture.
-        implied = {need for earlier in (*job.needs, *job.trainers) for need in earlier.needs}
-        node.needs.update((node_of[need], None) for need in job.needs if need not in implied)
+        implied = {need for earlier in (*unit.needs, *unit.trainers) for need in earlier.needs}
+        node.needs.update((node_of[need], None) for need in unit.needs if need not in implied)
     return list(nodes.values())
 
 
-def fitting_coordinates(grid: Grid, jobs: Sequence[Job]) -> tuple[str, ...] | None:
+def fitting_coordinates(grid: Grid, units: Sequence[Unit]) -> tuple[str, ...] | None:
     """The most detail that fits a screen. Replicas are folded first, then axes, then variants."""
     columns: dict[str, int] = {}
     for name, stage in grid.stages.items():
@@ -103,8 +103,8 @@ def fitting_coordinates(grid: Grid, jobs: Sequence[Job]) -> tuple[str, ...] | No
 
     def fits(by: Collection[str] | None) -> bool:
         seen: dict[int, set[tuple[str, ...]]] = defaultdict(set)
-        for job in jobs:
-            (keys := seen[columns[job.task.stage.name]]).add(_key(job, by))
+        for unit in units:
+            (keys := seen[columns[unit.task.stage.name]]).add(_key(unit, by))
             if len(keys) > _MOST_NODES_IN_A_COLUMN:
                 return False
         return True
@@ -120,10 +120,10 @@ def _foldings(grid: Grid) -> Iterator[tuple[str, ...]]:
     yield from ((axis,) for axis in axes)
 
 
-def _key(job: Job, by: Collection[str] | None) -> tuple[str, ...]:
-    stage, run = job.task.stage, job.task.runs[0]
+def _key(unit: Unit, by: Collection[str] | None) -> tuple[str, ...]:
+    stage, run = unit.task.stage, unit.task.runs[0]
     if by is None:
-        return stage.name, job.task.name
+        return stage.name, unit.task.name
     key = [stage.name]
     if "experiment" in stage.per and ("variant" in by or "experiment" in by):
         key.append(run.variant if "variant" in by else run.experiment)
@@ -133,8 +133,8 @@ def _key(job: Job, by: Collection[str] | None) -> tuple[str, ...]:
     return tuple(key)
 
 
-def _gpus(job: Job, asked: Resources) -> tuple[int, str | None]:
+def _gpus(unit: Unit, asked: Resources) -> tuple[int, str | None]:
     """What it had, once it has run: a site or cpu=true may have changed the request."""
-    if job.state in ("done", "running") and job.history:
-        return len(job.history[-1].gpus), asked.gpu_type
+    if unit.state in ("done", "running") and unit.history:
+        return len(unit.history[-1].gpus), asked.gpu_type
     return asked.gpus, asked.gpu_type

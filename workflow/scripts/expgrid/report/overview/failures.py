@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from expgrid.plan.jobs import Job
+from expgrid.plan.units import Unit
 from expgrid.report.status import whereabouts
 from expgrid.report.text import printable, shorten, without_terminal_codes
 from expgrid.store import files
@@ -23,56 +23,56 @@ _NAMED_ERROR = re.compile(r"\w(?:Error|Exception)\b")
 
 @dataclass
 class Cause:
-    jobs: list[Job]
+    units: list[Unit]
     log: str
     excerpt: list[str]
-    """The end of that log, which is the first job's."""
+    """The end of that log, which is the first unit's."""
 
     @property
     def names(self) -> list[str]:
-        return [str(task) for job in self.jobs for task in job.tasks]
+        return [str(task) for unit in self.units for task in unit.tasks]
 
     @property
     def summary(self) -> str:
-        return printable(f"failed ({self.jobs[0].reason}): {self.jobs[0].detail}")
+        return printable(f"failed ({self.units[0].reason}): {self.units[0].detail}")
 
     @property
     def common_host(self) -> str | None:
         """A bad node looks like a bad program, until one sees where the failures were."""
-        hosts = {whereabouts(job.stored)["host"] for job in self.jobs}
+        hosts = {whereabouts(unit.stored)["host"] for unit in self.units}
         return printable(host) if len(hosts) == 1 and (host := hosts.pop()) else None
 
 
-def failures_by_cause(jobs: Iterable[Job]) -> list[Cause]:
+def failures_by_cause(units: Iterable[Unit]) -> list[Cause]:
     """The commonest first."""
     causes: dict[tuple[str, ...], Cause] = {}
-    for job in jobs:
-        if job.state == "failed":
-            log, lines = _log_ending(job)
+    for unit in units:
+        if unit.state == "failed":
+            log, lines = _log_ending(unit)
             # Every other reason is a diagnosis already; an exit status is not.
-            words = _last_words(lines) if job.reason == "exit" else ""
-            status = "".join(_EXIT_STATUS.findall(job.detail))  # the heading gives it for all
-            message = _generic(job, f"{job.detail} {words}")
-            key = (job.task.stage.name, job.reason or "", status, message)
+            words = _last_words(lines) if unit.reason == "exit" else ""
+            status = "".join(_EXIT_STATUS.findall(unit.detail))  # the heading gives it for all
+            message = _generic(unit, f"{unit.detail} {words}")
+            key = (unit.task.stage.name, unit.reason or "", status, message)
             if key not in causes:
                 excerpt = [shorten(printable(line), _WIDEST_LINE) for line in lines]
                 causes[key] = Cause([], printable(os.path.relpath(log)), excerpt)
-            causes[key].jobs.append(job)
-    return sorted(causes.values(), key=lambda cause: -len(cause.jobs))
+            causes[key].units.append(unit)
+    return sorted(causes.values(), key=lambda cause: -len(cause.units))
 
 
-def _log_ending(job: Job) -> tuple[str, list[str]]:
+def _log_ending(unit: Unit) -> tuple[str, list[str]]:
     """Of the last attempt, in the first log to which that wrote."""
-    last = job.history[-1].log_offsets if job.history else None
+    last = unit.history[-1].log_offsets if unit.history else None
     offsets = {"stderr.log": last.stderr, "stdout.log": last.stdout} if last else {}
     for name in ("stderr.log", "stdout.log", RUNNER_LOG):
         with suppress(OSError):
-            path = job.execution.file(name)
+            path = unit.execution.file(name)
             lines = files.tail(path, 3 * _EXCERPT_LINES, offsets.get(name, 0))
             lines = [without_terminal_codes(line).expandtabs(4) for line in lines]
             if own := [line for line in lines if line.strip() and line[:9] != "[expgrid]"]:
                 return path, own[-_EXCERPT_LINES:]
-    return job.execution.file("stderr.log"), []
+    return unit.execution.file("stderr.log"), []
 
 
 def _last_words(lines: list[str]) -> str:
@@ -82,9 +82,9 @@ def _last_words(lines: list[str]) -> str:
     )
 
 
-def _generic(job: Job, text: str) -> str:
+def _generic(unit: Unit, text: str) -> str:
     """Without what differs from task to task: data/es/dev.txt and data/eu/dev.txt are alike."""
-    run = job.task.runs[0]
+    run = unit.task.runs[0]
     for word in sorted({run.variant, run.experiment, *run.axes.values()}, key=len, reverse=True):
         if word and word in text:
             text = re.sub(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", "#", text)

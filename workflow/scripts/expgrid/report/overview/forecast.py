@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from expgrid.errors import abridge
-from expgrid.plan.jobs import Job, Plan
+from expgrid.plan.units import Plan, Unit
+from expgrid.quantities import count, format_duration
 from expgrid.report.overview.usage import format_hours, most_at_once, spans
-from expgrid.store.formats import Record
-from expgrid.units import count, format_duration
+from expgrid.store.record_schema import Record
 
 
 class Cost(NamedTuple):
@@ -31,32 +31,32 @@ class Forecast(NamedTuple):
 
 
 def forecast(
-    finished: Mapping[Job, Cost], pending: Mapping[Job, float], at_once: int
+    finished: Mapping[Unit, Cost], pending: Mapping[Unit, float], at_once: int
 ) -> Forecast | None:
-    """`pending` has the seconds already spent on each job, and lists it after those it needs."""
+    """`pending` has the seconds already spent on each unit, and lists it after those it needs."""
     alike: dict[tuple[str, ...], list[Cost]] = defaultdict(list)
-    for job, cost in finished.items():
-        for kind in _kinds(job):
+    for unit, cost in finished.items():
+        for kind in _kinds(unit):
             alike[kind].append(cost)
     typical = {kind: statistics.median_high(costs) for kind, costs in alike.items()}
     work = gpu_work = 0.0
-    chain: dict[Job, float] = {}
+    chain: dict[Unit, float] = {}
     unseen: dict[str, None] = {}
-    for job, spent in pending.items():
+    for unit, spent in pending.items():
         left = 0.0
-        if like := next((typical[kind] for kind in _kinds(job) if kind in typical), None):
+        if like := next((typical[kind] for kind in _kinds(unit) if kind in typical), None):
             left = max(like.seconds - spent, 0)
             work, gpu_work = work + left, gpu_work + left * like.gpus
         else:
-            unseen[job.task.stage.name] = None
-        chain[job] = left + max((chain.get(need, 0) for need in job.needs), default=0)
+            unseen[unit.task.stage.name] = None
+        chain[unit] = left + max((chain.get(need, 0) for need in unit.needs), default=0)
     if not work:
         return None
     return Forecast(max(work / max(at_once, 1), *chain.values()), gpu_work / 3600, list(unseen))
 
 
-def cost_of(job: Job) -> Cost:
-    attempts = list(spans(job.stored))
+def cost_of(unit: Unit) -> Cost:
+    attempts = list(spans(unit.stored))
     return Cost(sum(span.seconds for span in attempts), attempts[-1].gpus if attempts else 0)
 
 
@@ -67,17 +67,17 @@ def recorded_cost(record: Record) -> Cost:
     return Cost(max(seconds, 0), len(history[-1]["gpus"]) if history else 0)
 
 
-def time_left_line(plan: Plan, jobs: Sequence[Job]) -> str | None:
+def time_left_line(plan: Plan, units: Sequence[Unit]) -> str | None:
     """None if nothing is left that can run."""
-    pending = {j: cost_of(j).seconds for j in jobs if j.state not in ("done", "failed", "blocked")}
+    pending = {j: cost_of(j).seconds for j in units if j.state not in ("done", "failed", "blocked")}
     if not pending:
         return None
-    finished = {job: cost_of(job) for job in plan.jobs if job.state == "done"}
-    at_once = sum(job.state == "running" for job in jobs) or max(
-        most_at_once(span for job in finished for span in spans(job.stored)), 1
+    finished = {unit: cost_of(unit) for unit in plan.units if unit.state == "done"}
+    at_once = sum(unit.state == "running" for unit in units) or max(
+        most_at_once(span for unit in finished for span in spans(unit.stored)), 1
     )
     if (estimate := forecast(finished, pending, at_once)) is None:
-        if {job.task.stage.name for job in pending} & {job.task.stage.name for job in finished}:
+        if {unit.task.stage.name for unit in pending} & {unit.task.stage.name for unit in finished}:
             return "Time left: unknown; the last tasks have taken longer than those like them"
         return "Time left: no finished task to estimate it from"
     line = f"Time left: {estimate} with {count(at_once, 'task')} at a time"
@@ -93,9 +93,9 @@ def rough_duration(seconds: float) -> str:
     return format_duration(max(round(seconds / step), 1) * step)
 
 
-def _kinds(job: Job) -> Iterator[tuple[str, ...]]:
+def _kinds(unit: Unit) -> Iterator[tuple[str, ...]]:
     """From the most alike to the least."""
-    stage, run = job.task.stage.name, job.task.runs[0]
+    stage, run = unit.task.stage.name, unit.task.runs[0]
     yield stage, run.experiment, run.variant, "at", *run.axes.values()
     yield stage, run.experiment, run.variant
     yield stage, run.experiment

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from expgrid.grid.runs import Run
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import State
-from expgrid.plan.jobs import Plan
+from expgrid.plan.units import Plan
 from expgrid.report.states import worst
 from expgrid.report.text import printable
 
@@ -28,7 +28,7 @@ class Matrix:
 def states_by_stage(plan: Plan, tasks: Sequence[Task]) -> dict[str, Counter[State]]:
     states: dict[str, list[State]] = defaultdict(list)
     for task in tasks:
-        states[task.stage.name].append(plan.job(task).state)
+        states[task.stage.name].append(plan.unit(task).state)
     return {stage: Counter(own) for stage, own in states.items()}
 
 
@@ -36,7 +36,7 @@ def progress_matrix(plan: Plan, tasks: Sequence[Task], most_rows: int | None) ->
     """The last axis goes across. To fit, rows add up the other axes, and then the variants."""
     states: dict[Run, set[State]] = defaultdict(set)
     for task in tasks:
-        state = plan.job(task).state
+        state = plan.unit(task).state
         for run in task.runs:
             states[run].add(state)
     runs = [run for run in plan.grid.runs if run in states]

@@ -10,8 +10,9 @@ from rich.text import Text
 
 from expgrid.errors import abridge
 from expgrid.grid.tasks import Task
-from expgrid.plan.inventory import State, Stored
-from expgrid.plan.jobs import Job, Plan
+from expgrid.plan.inventory import ExecutionState, State
+from expgrid.plan.units import Plan, Unit
+from expgrid.quantities import count
 from expgrid.report.overview.failures import Cause, failures_by_cause
 from expgrid.report.overview.forecast import rough_duration, time_left_line
 from expgrid.report.overview.matrix import Matrix, progress_matrix, states_by_stage
@@ -21,7 +22,6 @@ from expgrid.report.status import whereabouts
 from expgrid.report.terminal import aligned, column_widths, state_bar, state_tally
 from expgrid.report.text import printable
 from expgrid.store.lease import Lease
-from expgrid.units import count
 
 MARKS: dict[State, str] = {
     "running": ">",
@@ -57,11 +57,11 @@ ROOMS = (
 class Screen:
     def __init__(self, plan: Plan, tasks: Sequence[Task]) -> None:
         self._plan, self._tasks = plan, tasks
-        self._jobs = plan.jobs
+        self._units = plan.units
         if len(tasks) < len(plan.grid.tasks):
-            chosen = set(map(plan.job, tasks))
-            self._jobs = [job for job in plan.jobs if job in chosen]
-        self._causes = failures_by_cause(self._jobs)
+            chosen = set(map(plan.unit, tasks))
+            self._units = [unit for unit in plan.units if unit in chosen]
+        self._causes = failures_by_cause(self._units)
         self._heading = list(self._totals())
 
     def lines(self, width: int, room: Room) -> list[Text]:
@@ -81,8 +81,8 @@ class Screen:
         yield from aligned(
             [[Text(s), state_bar(n, _BAR_WIDTH), state_tally(n)] for s, n in by_stage.items()]
         )
-        yield Text(usage_line(self._jobs, [] if is_part else plan.unused()))
-        if time_left := time_left_line(plan, self._jobs):
+        yield Text(usage_line(self._units, [] if is_part else plan.unused()))
+        if time_left := time_left_line(plan, self._units):
             yield Text(time_left)
 
     def _launch(self) -> str:
@@ -90,7 +90,7 @@ class Screen:
         if holder.process and holder.presence() == "alive":
             host = printable(holder.process["host"])
             return f"a launch is at work (process {holder.process['pid']} on {host})"
-        is_finished = {job.state for job in self._jobs} == {"done"}
+        is_finished = {unit.state for unit in self._units} == {"done"}
         return "all done" if is_finished else "no launch is at work"
 
     def _matrix(self, width: int, room: Room) -> Iterator[Text]:
@@ -109,11 +109,11 @@ class Screen:
             yield from band
 
     def _live(self, room: Room) -> Iterator[Text]:
-        live = [job for job in self._jobs if job.state in _LISTING_ORDER]
-        live.sort(key=lambda job: _LISTING_ORDER.index(job.state))
-        for job in live[: room.live]:
-            yield _live_line(str(job), job.stored)
-        rest = Counter((job.state, job.detail) for job in live[room.live or len(live) :])
+        live = [unit for unit in self._units if unit.state in _LISTING_ORDER]
+        live.sort(key=lambda unit: _LISTING_ORDER.index(unit.state))
+        for unit in live[: room.live]:
+            yield _live_line(str(unit), unit.stored)
+        rest = Counter((unit.state, unit.detail) for unit in live[room.live or len(live) :])
         if rest:
             groups = (f"{n:,} {s}{f' ({why})' if why else ''}" for (s, why), n in rest.items())
             yield Text(printable(f"Also {abridge(groups, 4)}; --all lists them"))
@@ -169,7 +169,7 @@ def _cell(runs: Counter[State] | None, has_total: bool) -> Text:
     return Text(f"{runs['done']}{total}{MARKS.get(state, ' ')}", style)
 
 
-def _live_line(label: str, stored: Stored | None, advice: str = "") -> Text:
+def _live_line(label: str, stored: ExecutionState | None, advice: str = "") -> Text:
     assert stored
     attempts = list(spans(stored))
     is_running = attempts and attempts[-1].state == "running"
@@ -183,14 +183,14 @@ def _live_line(label: str, stored: Stored | None, advice: str = "") -> Text:
     return Text.assemble(f"{printable(label)}: ", (stored.state, STYLES[stored.state]), after)
 
 
-def _place(stored: Stored | None) -> list[str]:
+def _place(stored: ExecutionState | None) -> list[str]:
     place = whereabouts(stored)
     facts = {"job": place["job_id"], "on": place["host"], "GPU": ",".join(place["gpus"])}
     return [f"{word} {fact}" for word, fact in facts.items() if fact]
 
 
 def _cause_lines(cause: Cause, room: Room) -> Iterator[Text]:
-    names, first = cause.names, cause.jobs[0]
+    names, first = cause.names, cause.units[0]
     subject = names[0] if len(names) == 1 else count(len(names), "task")
     yield Text(f"{subject} {cause.summary}", STYLES["failed"])
     if len(names) > 1:
@@ -202,5 +202,5 @@ def _cause_lines(cause: Cause, room: Room) -> Iterator[Text]:
             yield Text.assemble(("    | ", "dim"), line)
 
 
-def _origin(job: Job) -> str:
-    return printable(f" ({', '.join(facts)})") if (facts := _place(job.stored)) else ""
+def _origin(unit: Unit) -> str:
+    return printable(f" ({', '.join(facts)})") if (facts := _place(unit.stored)) else ""

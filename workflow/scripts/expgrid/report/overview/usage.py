@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from expgrid.plan.inventory import State, Stored
-from expgrid.plan.jobs import Job
+from expgrid.plan.inventory import ExecutionState, State
+from expgrid.plan.units import Unit
 
 _NOT_FAILURES = ("done", "preempted", "timeout", "missing-output")  # a slice ends like this too
 
@@ -26,7 +26,7 @@ class Span(NamedTuple):
         return self.end - self.start
 
 
-def spans(stored: Stored | None) -> Iterator[Span]:
+def spans(stored: ExecutionState | None) -> Iterator[Span]:
     if stored is None:
         return
     for attempt in (history := stored.history):
@@ -46,9 +46,9 @@ def gpu_hours(attempts: Iterable[Span]) -> float:
     return sum(span.gpus * span.seconds for span in attempts) / 3600
 
 
-def usage_line(jobs: Iterable[Job], unused: Iterable[Stored]) -> str:
-    with_gpus = {job: None for job in jobs for attempt in job.history if attempt.gpus}
-    current = [span for job in with_gpus for span in spans(job.stored)]
+def usage_line(units: Iterable[Unit], unused: Iterable[ExecutionState]) -> str:
+    with_gpus = {unit: None for unit in units for attempt in unit.history if attempt.gpus}
+    current = [span for unit in with_gpus for span in spans(unit.stored)]
     old = gpu_hours(span for found in unused for span in spans(found))
     parts = {
         "in attempts that failed": gpu_hours(s for s in current if s.state == "failed"),

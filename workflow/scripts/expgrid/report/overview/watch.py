@@ -12,8 +12,8 @@ from rich.text import Text
 
 from expgrid.errors import UserError, describe
 from expgrid.grid.tasks import Task
-from expgrid.plan.inventory import Stored
-from expgrid.plan.jobs import Plan
+from expgrid.plan.inventory import ExecutionState
+from expgrid.plan.units import Plan
 from expgrid.report.overview.screen import ROOMS, Room, Screen
 from expgrid.report.terminal import print_lines
 from expgrid.report.text import printable
@@ -81,6 +81,6 @@ def _frames(look: Look) -> Iterator[Frame]:
         time.sleep(max(pause, _IDLE_FACTOR * (time.monotonic() - began)))
 
 
-def _involves_scheduler(found: Stored) -> bool:
+def _involves_scheduler(found: ExecutionState) -> bool:
     """Also if it has just ended: looking at it may have cost a query all the same."""
     return bool(found.status or found.reason == "submit" or any(a.job for a in found.history))

@@ -10,10 +10,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from expgrid.errors import UserError, abridge
-from expgrid.plan.jobs import Plan
+from expgrid.plan.units import Plan
+from expgrid.quantities import count
 from expgrid.report import states
+from expgrid.report.dag.drawing import INSTALL_GRAPHVIZ, as_picture, has_graphviz
 from expgrid.report.dag.fold import fitting_coordinates, fold
-from expgrid.report.dag.formats import INSTALL_GRAPHVIZ, as_picture, has_graphviz
 from expgrid.report.measurements import Measurements
 from expgrid.report.overview.failures import failures_by_cause
 from expgrid.report.overview.forecast import time_left_line
@@ -25,7 +26,6 @@ from expgrid.report.tables.layout import Layout, Table
 from expgrid.report.tables.pivot import Pivot
 from expgrid.report.tables.request import Request, make_request
 from expgrid.report.text import printable
-from expgrid.units import count
 
 # Beyond these a page is slow to write and of no use to read. It says what it leaves out.
 _MOST_CELLS = 2500
@@ -56,13 +56,13 @@ def render(measurements: Measurements, fingerprint: str) -> str:
 def _progress(plan: Plan) -> dict[str, Any]:
     grid = plan.grid
     matrix = progress_matrix(plan, grid.tasks, _MOST_MATRIX_ROWS)
-    causes = failures_by_cause(plan.jobs)
+    causes = failures_by_cause(plan.units)
     return {
         "title": printable(grid.source.name),
         "size": f"{count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}",
         "stages": states_by_stage(plan, grid.tasks),
         "cost": filter(
-            None, [usage_line(plan.jobs, plan.unused()), time_left_line(plan, plan.jobs)]
+            None, [usage_line(plan.units, plan.unused()), time_left_line(plan, plan.units)]
         ),
         "matrix": matrix if len(matrix.cells) <= _MOST_CELLS else None,
         "timeline": timeline([span for found in plan.inventory.values() for span in spans(found)]),
@@ -124,7 +124,7 @@ def _other_tables(measurements: Measurements, main: Request) -> tuple[dict[str, 
 
 
 def _dag(plan: Plan) -> dict[str, Any]:
-    nodes = fold(plan.jobs, fitting_coordinates(plan.grid, plan.jobs))
+    nodes = fold(plan.units, fitting_coordinates(plan.grid, plan.units))
     if not has_graphviz():
         return {"nodes": nodes, "advice": f"For a drawing, install Graphviz: {INSTALL_GRAPHVIZ}."}
     try:

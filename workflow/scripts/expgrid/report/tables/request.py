@@ -78,7 +78,7 @@ def _shown_metric(measurements: Measurements, typed: str | None) -> str:
         return next(name for name in measurements.numeric if measurements.metrics[name][0] == last)
     name = measurements.find(typed, where)
     others = [other for other in measurements.metrics if other != name]
-    is_finished = all(job.state == "done" for job in measurements.plan.jobs)
+    is_finished = all(unit.state == "done" for unit in measurements.plan.units)
     if typed == measurements.awaited and others and is_finished:
         raise UserError(f'{where}: no task reports "{typed}"; {suggest(typed, others)}')
     if name not in measurements.numeric:

@@ -1,1 +1,1 @@
-"""Runs trainers and their workers together. A captain starts a supervisor for each member."""
+"""Runs trainers and their workers together. A team leader starts a supervisor for each member."""

@@ -6,15 +6,14 @@ import os
 import time
 
 from expgrid.gpus.claims import name_leader
-from expgrid.runner.nodes import Node, Wait
+from expgrid.runner.member_launch import CLAIM_VARIABLE
+from expgrid.runner.node import Node, Wait
 from expgrid.store import files, team
 from expgrid.store.execution import Execution
-from expgrid.store.formats import Outcome, Record, TaskFile
 from expgrid.store.lease import Lease
 from expgrid.store.processes import Identity
+from expgrid.store.record_schema import Outcome, Record, TaskFile
 
-CLAIM_VARIABLE = "EXPGRID_CLAIM"
-"""The descriptor of the claim that the captain has made for a member on this machine."""
 _PAUSE_BEFORE_RETRY_SECONDS = 2
 
 
@@ -23,8 +22,8 @@ class MemberNode(Node):
         super().__init__(execution, task)
         self._trainers = task["team"]["trainers"] if task["team"] else []
         self._is_worker = bool(self._trainers)
-        self._captain = Lease(execution.team_folder() or "")
-        self._first_captain = self._captain.holder().number
+        self._team_leader = Lease(execution.team_folder() or "")
+        self._first_team_leader = self._team_leader.holder().number
         self._claim = os.environ.pop(CLAIM_VARIABLE, "")
 
     def reserve(self, wait: Wait) -> list[str] | None:
@@ -48,8 +47,8 @@ class MemberNode(Node):
         return float(os.environ["EXPGRID_JOB_END"]) - time.time()
 
     def stop_request(self) -> Outcome | None:
-        captain = self._captain.holder()
-        if captain.presence() == "gone" or captain.number != self._first_captain:
+        leading = self._team_leader.holder()
+        if leading.presence() == "gone" or leading.number != self._first_team_leader:
             return "preempted"
         cue = team.cue(self.execution)
         return cue.outcome if cue else None
@@ -76,7 +75,7 @@ class MemberNode(Node):
         record["retries_used"] += not is_excused
         return not is_excused
 
-    def hand_back(self, record: Record, *, was_preempted: bool) -> int:
+    def request_next_attempt(self, record: Record, *, was_preempted: bool) -> int:
         return 0
 
 

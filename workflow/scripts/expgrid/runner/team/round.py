@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection
 
-from expgrid.store.formats import Record
+from expgrid.store.record_schema import Record
 from expgrid.store.team import WORKERS_STARTED, Cue, Member, give_cue
 
 _Signature = tuple[int, int, int] | None

@@ -1,0 +1,1 @@
+"""This machine. Runners claim its GPUs; a launch only refuses what can never fit."""

@@ -1,0 +1,140 @@
+"""Inside a Slurm job. Each attempt gets the whole time limit, by requeueing the job."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import subprocess
+import time
+from collections.abc import Sequence
+from typing import NoReturn
+
+from expgrid.backends.slurm.geometry import srun_line
+from expgrid.runner.command import NotStarted
+from expgrid.runner.member_launch import Started, member_line
+from expgrid.runner.node import Node, Wait
+from expgrid.store import files
+from expgrid.store.execution import Execution
+from expgrid.store.record_schema import Record, TaskFile
+from expgrid.store.team import Member, Team
+from expgrid.store.verdict import needs_more_memory
+
+# To write the record and requeue before Slurm ends the job for good.
+_MARGIN_SECONDS = 5
+_REGISTRATION_SECONDS = 15
+_NO_ANSWER = "Unable to contact slurm controller|Socket timed out"
+_ASKING = "asking again"
+_MOST_ASKS_IN_A_ROW = 5
+
+
+class SlurmNode(Node):
+    def __init__(self, execution: Execution, task: TaskFile) -> None:
+        super().__init__(execution, task)
+        self._began = time.time()
+
+    def reserve(self, wait: Wait) -> list[str] | None:
+        gpus = super().reserve(wait)
+        if self.task["gpus"] and not gpus:  # some sites never name the devices
+            self.confirm_gpus()
+        return gpus
+
+    def confirm_gpus(self) -> None:
+        job = _describe("job", self.job_id() or "")
+        granted = re.findall(r"CPU_IDs=.*\bGRES=(\S*)", job)
+        # Slurm 22.05 grants gpu:0(IDX:) on a node that has not registered since slurmctld started.
+        if any(re.search(r"gpu[^,(]*\(IDX:\)", gres) for gres in granted):
+            self._ask_again("Slurm gave the job no GPUs")
+        if "CPU_IDs=" in job and not _holds_gpus(granted):
+            raise NotStarted("Slurm started the job without the GPUs that it asked for")
+        is_unseen = "CPU_IDs=" not in job and not os.environ.get("CUDA_VISIBLE_DEVICES")
+        if is_unseen and (re.search(_NO_ANSWER, job) or self._has_named_gpus_before()):
+            self._ask_again("Slurm cannot say whether the job has its GPUs")
+
+    def _has_named_gpus_before(self) -> bool:
+        history = record["history"] if (record := self.execution.record()) else []
+        return any(attempt["gpus"] and attempt["job_id"] == self.job_id() for attempt in history)
+
+    def _ask_again(self, problem: str) -> NoReturn:
+        notes = files.tail(self.execution.file("stderr.log"), _MOST_ASKS_IN_A_ROW)
+        is_final = sum(note.endswith(_ASKING) for note in notes) == _MOST_ASKS_IN_A_ROW
+        self.execution.note(f"{problem}; {'giving up' if is_final else _ASKING}")
+        _await_registration()
+        raise NotStarted(problem, is_final=is_final)
+
+    def job_id(self) -> str | None:
+        return os.environ.get("SLURM_JOB_ID")
+
+    def start_members(
+        self, members: Sequence[Member], token: str, env: dict[str, str]
+    ) -> list[Started]:
+        """Each group is a component of the job. After a requeue, some members may be done."""
+        team, wanted = Team.of(self.execution), {member.execution.key for member in members}
+        assert team
+        started = []
+        for index, group in enumerate(team.job_groups()):
+            if own := [member for member in group if member.execution.key in wanted]:
+                command = [*srun_line(index, group, len(own)), *member_line(own, token)]
+                process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL)
+                started.append(Started(process, own))
+        return started
+
+    def rank(self) -> int:
+        return int(os.environ["SLURM_PROCID"])
+
+    def seconds_left(self) -> float:
+        end = (
+            self._began + 60 * math.ceil(self.task["time"] / 60) if self.task["time"] else math.inf
+        )
+        if (announced := os.environ.get("SLURM_JOB_END_TIME", "")).isdigit():  # Slurm 23.02
+            end = min(end, int(announced))
+        return end - time.time() - _MARGIN_SECONDS
+
+    def request_next_attempt(self, record: Record, *, was_preempted: bool) -> int:
+        if was_preempted:
+            return 0  # Slurm does not requeue a job that fails during its grace time
+        if self.task["settings"]["requeue"] and not needs_more_memory(record):
+            requeue(self.job_id() or "")
+        return 1  # if the job is not requeued, jobs that depend on it must not start
+
+
+def _holds_gpus(granted: list[str]) -> bool:
+    if set(granted) <= {"", "(null)"}:
+        return False
+    # A bare count is a grant only where the node's GPUs have no indices.
+    has_indices = re.search(r"IDX:\d", " ".join(granted))
+    return bool(has_indices) or not re.search(r"GresUsed=\S*gpu\S*IDX:", _describe_node())
+
+
+def _await_registration() -> None:
+    """Slurm loses track of a GPU with each empty grant, so do not ask for another too soon."""
+    for _ in range(_REGISTRATION_SECONDS):
+        if "BootTime=None" not in _describe_node():
+            return
+        time.sleep(1)
+
+
+def _describe_node() -> str:
+    return _describe("node", os.environ.get("SLURMD_NODENAME", ""))
+
+
+def _describe(kind: str, name: str) -> str:
+    command = ["scontrol", "--details", "show", kind, name]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    except subprocess.TimeoutExpired:
+        return "Socket timed out"
+    except OSError:
+        return ""
+    return answer.stdout or answer.stderr
+
+
+def requeue(job_id: str) -> None:
+    """Where this fails, the job ends, and a controller submits the next attempt."""
+    try:
+        subprocess.run(["scontrol", "requeue", job_id], timeout=120)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        os.write(2, os.fsencode(f"cannot requeue: {error}\n"))
+
+
+NODE = SlurmNode

@@ -1,0 +1,92 @@
+"""Read Slurm's queue, and its accounts for jobs that have left the queue."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from expgrid.backends.answers import JobStatus, Unreachable
+from expgrid.backends.commands import call, one_line
+from expgrid.backends.slurm.sbatch import TOKEN_PREFIX
+from expgrid.store.record_schema import Outcome
+
+_SEPARATOR = "<|>"
+_QUEUED = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
+# Any other state, also one that a later Slurm adds, is taken for a job that goes on.
+_ENDINGS: dict[str, Outcome | None] = {
+    "COMPLETED": None,
+    "FAILED": None,
+    "CANCELLED": "cancelled",
+    "TIMEOUT": "timeout",
+    "DEADLINE": "lost",
+    "OUT_OF_MEMORY": "oom",
+    # Slurm shows these only where it will not requeue the job itself.
+    "PREEMPTED": "preempted",
+    "NODE_FAIL": "preempted",
+    "BOOT_FAIL": "preempted",
+}
+
+
+class SlurmJob(NamedTuple):
+    id: str
+    state: str
+    nodes: str = ""
+    reason: str = ""
+    name: str = ""
+    comment: str = ""
+
+    @property
+    def token(self) -> str | None:
+        found = re.search(rf"{TOKEN_PREFIX}(\w+)", self.comment)
+        return found[1] if found else None
+
+    @property
+    def has_ended(self) -> bool:
+        return self.state.partition(" ")[0] in _ENDINGS  # sacct says "CANCELLED by 1000"
+
+    def status(self) -> JobStatus:
+        reason = "" if self.reason == "None" else self.reason
+        if self.has_ended:
+            detail = f"Slurm job {self.id} ended as {self.state}{f' ({reason})' if reason else ''}"
+            outcome = _ENDINGS[self.state.partition(" ")[0]]
+            return JobStatus("ended", self.id, self.nodes, detail, outcome)
+        if self.state in _QUEUED:
+            return JobStatus("queued", self.id, "", f"pending: {reason or self.state}", code=reason)
+        return JobStatus(
+            "running", self.id, self.nodes, "" if self.state == "RUNNING" else self.state
+        )
+
+
+def read_queue(user_ids: Iterable[int]) -> list[SlurmJob]:
+    """Includes jobs that ended in the last few minutes."""
+    columns = _SEPARATOR.join(("%i", "%T", "%N", "%r", "%j", "%k"))
+    users = ",".join(map(str, sorted(user_ids)))
+    # SQUEUE_PARTITION and its like would hide jobs, which would then seem to have ended.
+    env = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
+    answer = call(
+        ["squeue", "--noheader", "--all", "--states=all", f"--user={users}", f"--format={columns}"],
+        env,
+    )
+    if answer.returncode or "error" in answer.stderr:
+        raise Unreachable(one_line(answer.stderr) or "squeue failed")
+    rows = (line.split(_SEPARATOR, 5) for line in answer.stdout.splitlines())
+    return [SlurmJob(*row) for row in rows if len(row) == 6]
+
+
+def read_accounts(job_ids: list[str]) -> dict[str, SlurmJob]:
+    """Empty where sacct is absent or down: it only adds the reason for an ending."""
+    command = [
+        "sacct",
+        "--noheader",
+        "--parsable2",
+        "--allocations",
+        "--format=JobID,State,NodeList",
+    ]
+    try:
+        answer = call([*command, f"--jobs={','.join(job_ids)}"])
+    except Unreachable:
+        return {}
+    rows = (line.split("|") for line in answer.stdout.splitlines())
+    return {row[0]: SlurmJob(*row) for row in rows if len(row) == 3}

@@ -1,0 +1,72 @@
+"""Read the command line, and run the subcommand.
+
+Each subcommand is a module of this package with `configure(parser)` and `run(arguments)`. Only
+the one that is asked for is imported.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from keyword import iskeyword
+
+from expgrid.errors import UserError, describe
+from expgrid.gc_pause import gc_paused
+
+COMMANDS = {
+    "init": "make a new project that uses the installed workflow",
+    "check": "validate the grid and the site, and say what a launch would do",
+    "status": "show what is done, running and failed",
+    "logs": "print what tasks wrote to standard output and standard error",
+    "table": "print a metric as a table, and rewrite results/tables",
+    "dag": "draw the grid, coloured by state",
+    "gpus": "show each GPU of this machine or the pool, and who holds it",
+    "cancel": "stop queued and running tasks",
+    "reset": "retire results, so that they run again in empty folders",
+    "accept": "declare an edit harmless, and keep the results from before it",
+    "gc": "list results that no run uses, and delete them with --yes",
+    "import": "turn another launcher's job files into a grid file",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else list(argv)
+    parser = argparse.ArgumentParser(
+        prog="expgrid", description="Look at and manage a grid. To run it: snakemake"
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version")
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
+    # --configfile is as welcome before the command as after it.
+    if (position := next((i for i, word in enumerate(argv) if word in COMMANDS), 0)) > 0:
+        argv = [*argv[position:], *argv[:position]]
+    for name, purpose in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=purpose, description=purpose)
+        if argv[:1] == [name]:
+            with gc_paused():
+                module = import_module(f"{__package__}.{name}{'_' if iskeyword(name) else ''}")
+            module.configure(subparser)
+            subparser.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+    try:
+        status: int = arguments.run(arguments) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:  # | head
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except (UserError, OSError) as error:
+        print(describe(error), file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return status
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"expgrid {version('expgrid')}")
+        parser.exit()

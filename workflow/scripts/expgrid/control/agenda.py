@@ -1,0 +1,114 @@
+"""One plan as a launch sees it: which units the command line wants, and where each would run."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from expgrid.backends.api import Backend
+from expgrid.backends.endings import record_lost_ending
+from expgrid.backends.registry import THIS_MACHINE, backend_named
+from expgrid.backends.requests import Allocation, StageSite, TaskRequest
+from expgrid.control import teams
+from expgrid.control.invocation import Invocation
+from expgrid.control.preparation import Preparer
+from expgrid.gc_pause import gc_paused
+from expgrid.grid.tasks import Task
+from expgrid.plan.inventory import ExecutionState
+from expgrid.plan.project import Project
+from expgrid.plan.units import Plan, Unit
+from expgrid.store.team import Member, by_request
+
+
+class Agenda:
+    @gc_paused()
+    def __init__(
+        self,
+        project: Project,
+        invocation: Invocation,
+        earlier: Plan | None = None,
+        in_hand: Collection[str] = (),
+    ) -> None:
+        """To plan again, give the `earlier` plan, and the ids of the executions begun since."""
+        self.project, self.invocation = project, invocation
+        self.backend = backend_named(invocation.backend)
+        inventory = project.inventory()
+        if invocation.is_real:
+            _mend(inventory, in_hand)
+        is_forced = self._is_forced if invocation.forced_stages and not earlier else None
+        self.plan = Plan(project.grid, inventory, is_forced, earlier)
+        if invocation.is_real or invocation.is_dry_run:
+            teams.reopen_workers(self.plan, is_real=invocation.is_real)
+        if project.selected_runs is not None:
+            for unit in self.plan.units:  # of equals, a selected task lends its name and resources
+                unit.tasks.sort(key=lambda task: not project.is_selected(task))
+        self.wanted = self._selected_and_reachable()
+        """In grid order, finished ones included."""
+        self.preparer = Preparer(project, self.plan)
+
+    def backend_of(self, unit: Unit) -> Backend:
+        return backend_named(THIS_MACHINE) if unit.task.stage.settings.local else self.backend
+
+    def request(self, unit: Unit) -> TaskRequest[Any]:
+        return self.project.request(self.backend_of(unit), unit.task)
+
+    def sites(self) -> list[StageSite[Any]]:
+        """Of the stages that run on the launch's own back end."""
+        return [
+            self.project.stage_site(self.backend, name)
+            for name, stage in self.project.grid.stages.items()
+            if self.backend.is_this_machine or not stage.settings.local
+        ]
+
+    def priority(self, unit: Unit) -> int:
+        """Live work first, so that limits count it; then later stages, so that runs finish."""
+        stages = list(self.project.grid.stages)
+        rank = len(stages) if unit.is_live else stages.index(unit.task.stage.name)
+        return (rank + 1) * len(self.plan.units) - unit.position
+
+    def allocation(self, unit: Unit) -> Allocation | None:
+        """What would be submitted for it. None if another member stands for its team."""
+        units = [member for member in self.plan.team(unit) or [unit] if member.state != "done"]
+        if units[:1] != [unit]:
+            return None
+        tasks = [self.preparer.task_file(each, self.backend_of(each), "") for each in units]
+        members = [Member(u.execution, t, t["mem"]) for u, t in zip(units, tasks, strict=True)]
+        return Allocation("TOKEN", by_request(members))
+
+    def retire_displaced(self, to_run: Sequence[Unit]) -> None:
+        running = set(to_run)
+        for unit in self.plan.units if running else ():
+            is_reading_torn = any(need in running and need.stored for need in unit.needs)
+            for found in unit.displaces if unit in running or is_reading_torn else ():
+                self.project.store.retire(found.execution, unit.task.version)
+
+    def _is_forced(self, task: Task) -> bool:
+        stages = self.invocation.forced_stages
+        return any(
+            t.stage.name in stages and self.project.is_selected(t) for t in task.team or [task]
+        )
+
+    def _selected_and_reachable(self) -> dict[Unit, None]:
+        """Less those that gather from unfinished units outside the selection."""
+        if self.project.selected_runs is None and not self.invocation.chains_jobs:
+            return dict.fromkeys(self.plan.units)
+        wanted: dict[Unit, None] = {}
+        for unit in self.plan.units:
+            pending = [need for need in unit.needs if need.state != "done"]
+            is_reachable = all(need in wanted for need in pending)
+            if self.invocation.chains_jobs and unit.task.stage.settings.local:
+                # Nobody will be here to run it when a submitted task ends.
+                is_reachable &= all(need.task.stage.settings.local for need in pending)
+            if is_reachable and self.project.is_selected(unit.task):
+                wanted[unit] = None
+        return wanted
+
+
+def _mend(inventory: dict[str, ExecutionState], in_hand: Collection[str]) -> None:
+    """Write down the endings that nobody was there to see."""
+    for key, found in inventory.items():
+        if found.state != "done" and found.execution.id not in in_hand:
+            found.execution.unstamp()  # a merge or a torn record can leave a stamp beside it
+            if found.lacks_verdict:
+                record_lost_ending(found.execution, found.status)
+                inventory[key] = found.reread()

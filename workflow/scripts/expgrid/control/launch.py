@@ -1,0 +1,199 @@
+"""One launch. Whoever drives it takes units from its queue, starts them, and says when they end."""
+
+from __future__ import annotations
+
+import os
+import signal
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+
+from expgrid.backends.api import Scheduler
+from expgrid.backends.registry import backend_named
+from expgrid.control import messages, preflight, second_chances, teams
+from expgrid.control.agenda import Agenda
+from expgrid.control.console import say
+from expgrid.control.dispatcher import Dispatcher
+from expgrid.control.display import Display
+from expgrid.control.invocation import Invocation
+from expgrid.control.local_tasks import LocalTasks, runs_here
+from expgrid.control.ready_queue import ReadyQueue
+from expgrid.errors import UserError
+from expgrid.plan.project import Project
+from expgrid.plan.units import Plan, Unit
+from expgrid.report import freshness
+from expgrid.report.links_and_tables import refresh_links_and_tables
+from expgrid.store.execution import Execution
+from expgrid.store.launch_lock import launch_lock
+from expgrid.store.team import Team
+
+
+class Launch:
+    agenda: Agenda
+    """Set while it is `running`."""
+
+    def __init__(self, project: Project, invocation: Invocation) -> None:
+        self.project, self.invocation = project, invocation
+        self.queue = ReadyQueue()
+        self.to_run: dict[str, Unit] = {}
+        """By execution id, which a unit keeps from plan to plan."""
+        self.dispatcher = Dispatcher(project.site.site.poll, say)
+        self.display = Display(is_shown=invocation.shows_progress, has_colour=invocation.has_colour)
+        self._local_tasks = LocalTasks(self._begun_or_live)
+        self._queued_stages: Collection[str] = ()
+        self._taken: set[str] = set()
+        self._prepared: set[str] = set()
+        self._has_begun = False
+
+    @property
+    def was_interrupted(self) -> bool:
+        return self._local_tasks.interrupts > 0
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        """Hold the results folder, and leave it with fresh links and tables whatever happens."""
+        if not self.invocation.is_real:
+            self.agenda = Agenda(self.project, self.invocation)
+            yield
+            return
+        if not os.path.isdir(self.project.store.results):
+            self.project.validate()  # a faulty grid leaves no folder behind
+        with launch_lock(self.project.store):
+            self.agenda = Agenda(self.project, self.invocation)
+            signal.signal(signal.SIGINT, self._local_tasks.on_interrupt)
+            try:
+                yield
+            finally:
+                self.display.close()
+                self.dispatcher.close()
+                self._local_tasks.close()
+                if self._has_begun:
+                    self._end()
+
+    def begin(self, stages: Collection[str], taken: Collection[Unit] = ()) -> None:
+        """Queue the wanted units of these stages. The driver finds the turn of those `taken`."""
+        agenda = self.agenda
+        self._queued_stages = stages
+        self.to_run = {unit.execution.id: unit for unit in taken if unit.state != "done"}
+        self._taken = set(self.to_run)
+        to_run = self._fill_queue()
+        warnings = preflight.validate(agenda, to_run)
+        for line in messages.opening(self.project, agenda.plan, to_run, self.invocation.backend):
+            say(line)
+        for warning in warnings:
+            say(f"warning: {warning}")
+        if self.invocation.is_real:
+            self._commit(to_run)
+        elif self.invocation.prints_commands:
+            for text in preflight.preview(agenda, to_run):
+                say(text)
+
+    def plan_again(self, project: Project) -> None:
+        """Go on with this reading of the files. Work that has been taken is left as it is."""
+        in_hand, before = self._taken | self._prepared, self.to_run
+        self.project = project
+        self.agenda = Agenda(project, self.invocation, self.agenda.plan, in_hand)
+        self.to_run = {key: unit for key, unit in before.items() if key in in_hand}
+        added = [unit for unit in self._fill_queue() if unit.execution.id not in before]
+        for warning in preflight.validate(self.agenda, added):
+            say(f"warning: {warning}")
+        self._commit(added)
+
+    def limits(self) -> dict[str, int]:
+        """On the resources that its tasks may hold at once."""
+        limits = self.agenda.backend.capacity(self.agenda.sites())
+        for stage in self.project.grid.stages:
+            limits |= self.project.site.job_limits(stage)
+        return limits
+
+    def take(self, head: Unit) -> None:
+        self.queue.take(head)
+        self._taken.add(head.execution.id)
+
+    def prepare(self, unit: Unit) -> None:
+        """Write its folder, at the last moment so that a large grid starts at once."""
+        if unit.state == "done" or unit.execution.id in self._prepared:
+            return
+        agenda, team = self.agenda, self.agenda.plan.team(unit)
+        self._prepared.update(member.execution.id for member in team or [unit])
+        is_live = any(member.is_live for member in team)
+        for member in team or [unit]:
+            if member.state != "done" and not (is_live and member.stored):
+                agenda.preparer.prepare(member, agenda.backend_of(member))
+        if team and not is_live:
+            Team.form([member.execution for member in team])
+        self.display.started(unit)
+
+    def start(self, unit: Unit, variables: dict[str, str], on_end: Callable[[bool], None]) -> None:
+        """See a prepared unit to its verdict. `variables` are for a command on this machine."""
+
+        def on_verdict(is_done: bool) -> None:
+            with suppress(OSError, UserError):
+                if not is_done and second_chances.renew_if_it_had_failed(self.agenda, unit):
+                    return self.start(unit, variables, on_end)
+            self.display.ended(unit)
+            return on_end(is_done)
+
+        if unit.state == "done":  # somebody needs its stamp, which has been deleted
+            unit.execution.stamp()
+            on_end(True)
+        elif runs_here(unit.execution):
+            self._local_tasks.follow(unit.execution, variables, on_verdict)
+        else:
+            self.dispatcher.watch(unit.execution, on_verdict)
+
+    def leave_to_shell_line(self, unit: Unit) -> None:
+        """In place of `start`. The follower there waits for any job that the unit still has."""
+        if unit.is_live and unit.execution.submission():
+            self.dispatcher.watch(unit.execution, lambda _: None)
+
+    def finished(self, unit: Unit) -> None:
+        self.display.ended(unit)
+        self.queue.finished(unit.execution.id)
+
+    def _fill_queue(self) -> list[Unit]:
+        """Returns all that is to run, in grid order."""
+        queued = [
+            unit
+            for unit in self.agenda.wanted
+            if unit.state != "done"
+            and unit.task.stage.name in self._queued_stages
+            and unit.execution.id not in self._taken
+        ]
+        self.queue = ReadyQueue(queued)
+        self.to_run |= {unit.execution.id: unit for unit in queued}
+        to_run = teams.with_teammates(self.agenda.plan, self.to_run)
+        self.to_run |= {unit.execution.id: unit for unit in to_run}
+        return to_run
+
+    def _commit(self, to_run: list[Unit]) -> None:
+        source = self.project.grid.source
+        source.save()
+        self.project.store.register_grid(source.name)
+        self._has_begun = True
+        self.agenda.retire_displaced(to_run)
+        self.display.show(self.agenda.plan, list(self.to_run.values()))
+
+    def _begun_or_live(self) -> list[Execution]:
+        units = list(self.to_run.items())
+        return [unit.execution for key, unit in units if key in self._prepared or unit.is_live]
+
+    def _end(self) -> None:
+        sites, keys = self.agenda.sites(), set(self.to_run)
+        plan = self._write_views()
+        for line in messages.closing(plan, [u for u in plan.units if u.execution.id in keys]):
+            say(line)
+        backend = backend_named(self.invocation.backend)
+        is_leaving_work = self.was_interrupted or self.invocation.chains_jobs
+        if isinstance(backend, Scheduler) and not is_leaving_work:
+            done = (unit for unit in plan.units if unit.state == "done")
+            backend.cleanup(sites, {a.job for unit in done for a in unit.history[-1:] if a.job})
+
+    def _write_views(self) -> Plan:
+        """Returns the plan that the links and tables show."""
+        if not self.to_run and freshness.is_shown(self.agenda.plan):
+            return self.agenda.plan
+        earlier = self.agenda.plan.inventory
+        # The old plan goes first, or the two together would be the peak of memory.
+        self.to_run, self.queue = {}, ReadyQueue()
+        del self.agenda
+        return refresh_links_and_tables(self.project, earlier)

@@ -1,0 +1,95 @@
+"""The lines with which a launch begins and ends."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from expgrid.errors import abridge
+from expgrid.plan.changes import why_it_runs
+from expgrid.plan.project import Project
+from expgrid.plan.units import Plan, Unit
+from expgrid.quantities import count
+from expgrid.store import files
+from expgrid.store.verdict import failure_line
+
+_MOST_LOG_EXCERPTS = 3
+
+
+def opening(
+    project: Project, plan: Plan, to_run: Sequence[Unit], backend: str | None
+) -> Iterator[str]:
+    grid = project.grid
+    done = sum(len(unit.tasks) for unit in plan.units if unit.state == "done")
+    pending = sum(len(unit.tasks) for unit in to_run)
+    left_out = len(grid.tasks) - done - pending
+    shares = f"{done:,} done, {pending:,} to run"
+    shares += f", {left_out:,} not asked for" if left_out else ""
+    size = f"{count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}"
+    place = f"site {project.site.name}{f', back end {backend}' if backend else ''}"
+    yield f"{grid.source.name}: {size}: {shares} ({place})"
+    width = max(map(len, grid.stages))
+    for name in grid.stages:
+        units = [unit for unit in to_run if unit.task.stage.name == name]
+        whys = Counter(why_it_runs(plan, unit) for unit in units)
+        if shared := sum(len(unit.tasks) - 1 for unit in units):
+            whys["equal to another and computed with it"] = shared
+        if whys:
+            yield f"  {name:<{width}}  " + abridge(
+                (f"{n:,} {why}" for why, n in whys.most_common()), 5
+            )
+    if to_run:
+        yield _gpu_budget(project, to_run)
+    if outdated := _outdated_elsewhere(plan, to_run):
+        yield f"This also outdates {count(outdated, 'finished task')} outside this launch."
+    if silent := [str(unit) for unit in to_run if unit.state == "unknown"]:
+        yield f"No word from {abridge(silent)}: waiting, unless you run `expgrid cancel` on it."
+    if strays := [found.label for found in plan.strays()]:
+        yield (
+            f"Still live, but no longer in the grid: {abridge(strays, 20)}. "
+            "To stop that work: expgrid cancel --stray"
+        )
+
+
+def _gpu_budget(project: Project, to_run: Sequence[Unit]) -> str:
+    hours, unbounded = 0.0, 0
+    for unit in to_run:
+        resources, stage = project.resources(unit.task), unit.task.stage.settings
+        hours += resources.gpus * (resources.time or 0) * (stage.slices + stage.retries) / 3600
+        unbounded += bool(resources.gpus and resources.time is None)
+    amount = f"{hours:,.0f}" if hours >= 100 else f"{hours:.3g}"
+    if unbounded:
+        others = f"; the others use at most {amount}" if hours else ""
+        return f"GPU-hours: no bound, since {count(unbounded, 'GPU task')} set no time{others}."
+    return f"GPU-hours: at most {amount}."
+
+
+def _outdated_elsewhere(plan: Plan, to_run: Sequence[Unit]) -> int:
+    """Finished work that read something which -R or -F is about to retire."""
+    retired = {found.execution.key for unit in to_run for found in unit.displaces}
+    inside, outdated = set(to_run), 0
+    for unit in plan.units if retired else ():
+        for found in plan.executions_of(unit.task):
+            if found.state == "done" and not retired.isdisjoint(found.read() or ()):
+                retired.add(found.execution.key)
+                outdated += unit not in inside
+    return outdated
+
+
+def closing(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
+    """`units` are those that the launch has run."""
+    failed = [unit for unit in units if unit.state == "failed"]
+    for position, unit in enumerate(failed):
+        log = unit.execution.file("stderr.log")
+        yield failure_line(
+            unit.execution, ", ".join(map(str, unit.tasks)), unit.reason, unit.detail
+        )
+        if position < _MOST_LOG_EXCERPTS:
+            lines = [line for line in files.tail(log, 6) if not line.startswith("[expgrid]")]
+            yield from (f"    | {line[:200]}" for line in lines[-3:])
+    tasks = Counter(unit.state for unit in plan.units for _ in unit.tasks)
+    states = ", ".join(f"{n:,} {state}" for state, n in tasks.most_common())
+    yield f"Tasks: {states}. Tables: {os.path.relpath(plan.store.results)}/tables"
+    if any(unit.is_live and unit.execution.submission() for unit in units):
+        yield "Submitted tasks go on. Repeat the command to follow them, or run: expgrid cancel"

@@ -1,0 +1,71 @@
+"""Before anything starts: refuse what can never run, and show what would."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from expgrid.backends.answers import Unreachable
+from expgrid.backends.api import Backend, Scheduler
+from expgrid.control.agenda import Agenda
+from expgrid.errors import UserError, abridge
+from expgrid.gc_pause import gc_paused
+from expgrid.grid.advice import advice
+from expgrid.plan.units import Unit
+
+
+@gc_paused()
+def validate(agenda: Agenda, to_run: Sequence[Unit]) -> list[str]:
+    """Returns warnings. In a dry run, a refusal is one of them."""
+    project, invocation = agenda.project, agenda.invocation
+    warnings = [*project.warnings, *advice(project.grid)]
+    if invocation.chains_jobs and project.site.has_job_limits:
+        warnings.append("--immediate-submit hands over every job, whatever the site's max_jobs")
+    groups: dict[Backend, list[Unit]] = {agenda.backend: []}
+    for unit in to_run:
+        if not unit.is_live:
+            groups.setdefault(agenda.backend_of(unit), []).append(unit)
+    for backend, units in groups.items():
+        try:
+            warnings += backend.validate([agenda.request(unit) for unit in units])
+            _validate_teams(agenda, backend, units)
+        except UserError as error:
+            if invocation.is_real:
+                raise
+            warnings.append(f"a real launch would be refused: {error}")
+    return [*warnings, *_wait_for_other_jobs(agenda)]
+
+
+def preview(agenda: Agenda, to_run: Sequence[Unit]) -> Iterator[str]:
+    for unit in to_run:
+        backend = agenda.backend_of(unit)
+        yield f"\n# {unit}\n{agenda.preparer.script(unit.task, backend)}"
+        if isinstance(backend, Scheduler) and not unit.is_live:
+            allocation = agenda.allocation(unit)
+            if allocation and (line := backend.preview(allocation)):
+                yield line
+
+
+def _validate_teams(agenda: Agenda, backend: Backend, units: Sequence[Unit]) -> None:
+    """A team that could never start would otherwise wait for ever."""
+    for unit in (unit for unit in units if unit.task.team):
+        if not backend.can_run_teams:
+            workers = unit.task.team[-1].stage.name
+            where = agenda.project.grid.document.where(("stages", workers, "during"))
+            remedy = "run this grid on one machine or with --profile slurm"
+            raise UserError(f"{where}: this back end cannot run workers; {remedy}")
+        if team := agenda.allocation(unit):
+            backend.validate_team(agenda.request(unit), team)
+
+
+def _wait_for_other_jobs(agenda: Agenda) -> list[str]:
+    if (key := agenda.project.options.after) is None:
+        return []
+    assert isinstance(agenda.backend, Scheduler)
+    submissions = (execution.submission() for execution in agenda.project.store.executions())
+    try:
+        ids = agenda.backend.wait_for_others(key, [s["token"] for s in submissions if s])
+    except Unreachable:
+        return []  # looked up again before the first submission
+    if ids:
+        return [f'tasks will wait for your "{key}" jobs: {abridge(ids, 9)}']
+    return [f'--config after: none of your jobs has "{key}" in its name; not waiting']

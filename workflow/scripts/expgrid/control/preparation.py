@@ -1,0 +1,157 @@
+"""Write a unit's folder, so that a node can run it with no knowledge of the grid."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import time
+from functools import cached_property
+
+from expgrid.backends.api import Backend
+from expgrid.control.script_finder import ScriptFinder
+from expgrid.grid.script import render_script
+from expgrid.grid.tasks import Task
+from expgrid.grid.versions import command_digest
+from expgrid.plan.project import Project
+from expgrid.plan.units import Plan, Unit
+from expgrid.runner.shell import STRICT_SHELL
+from expgrid.sites.origins import origins
+from expgrid.store import files, verdict
+from expgrid.store.links import Links
+from expgrid.store.record_schema import FORMAT, Record, TaskFile, TeamPart
+
+_LONGEST_DEFAULT_GRACE = 120
+_GRACE_WITH_NO_LIMIT = 10
+
+
+class Preparer:
+    def __init__(self, project: Project, plan: Plan) -> None:
+        self._project, self._plan = project, plan
+        self._scripts = ScriptFinder(project)
+
+    def prepare(self, unit: Unit, backend: Backend) -> None:
+        """Make the execution ready to start afresh or to continue. Live work is left as it is."""
+        execution = unit.execution
+        os.makedirs(execution.path, exist_ok=True)
+        if unit.stored is None:
+            self._write(unit, backend, None)
+        elif not unit.is_live:
+            lease = execution.lease()
+            if (holder := lease.holder()).presence() == "gone" and lease.take_from(holder):
+                try:
+                    self._write(unit, backend, execution.record())
+                finally:
+                    lease.release()
+        for task in unit.tasks:
+            Links(self._project.store).point(task.stage.name, task.name, execution)
+
+    def script(self, task: Task, backend: Backend) -> str:
+        project, stage = self._project, task.stage.name
+        python = project.site.settings(stage).python or backend.python(
+            project.stage_site(backend, stage)
+        )
+        return render_script(task, lambda other: self._plan.unit(other).execution.out, python)
+
+    def task_file(self, unit: Unit, backend: Backend, script: str) -> TaskFile:
+        task, project = unit.task, self._project
+        stage, site = task.stage.settings, project.site.settings(task.stage.name)
+        resources = project.resources(task)
+        return {
+            "format": FORMAT,
+            "label": str(task),
+            "read": list(unit.read()),
+            "backend": backend.name,
+            "settings": backend.settings(project.stage_site(backend, task.stage.name)),
+            "origins": origins(project.site, project.grid, task, backend.name),
+            "project": str(project.root),
+            "setup": site.setup,
+            "wrapper": site.wrapper,
+            "env": site.env,
+            "inputs": task.inputs,
+            "scripts": self._scripts.named_in(script),
+            "outputs": task.paths(task.stage.outputs),
+            "git": self._git_commit,
+            "gpus": resources.gpus,
+            "gpu_type": resources.gpu_type,
+            "gpu_mem": resources.gpu_mem,
+            "cpus": resources.cpus,
+            "mem": resources.mem,
+            "time": resources.time,
+            "sbatch": resources.sbatch,
+            "grace": _grace(stage.grace, resources.time),
+            "signal": stage.signal,
+            "slices": stage.slices,
+            "retries": stage.retries,
+            "on_timeout": stage.on_timeout,
+            "team": _team_part(unit),
+        }
+
+    def _write(self, unit: Unit, backend: Backend, record: Record | None) -> None:
+        execution = unit.execution
+        if record and record["state"] == "done" and not unit.trainers:
+            return
+        script = self.script(unit.task, backend)
+        task = self.task_file(unit, backend, script)
+        if unit.stored:
+            execution.save_submission(None)
+            execution.clear_cancel()
+            execution.unstamp()
+        # A site's env may hold secrets.
+        files.write_json(execution.file("task.json"), task, mode=0o600 if task["env"] else 0o666)
+        files.write_text(execution.file("command.sh"), f"{STRICT_SHELL}{script}\n")
+        record = record or _new_record(unit)
+        record["command"], record["name"] = script, unit.task.name
+        record["grid"] = self._project.grid.source.name
+        verdict.close_attempt(record, "lost", None)
+        verdict.renew(record, task)
+        execution.save(record)
+
+    @cached_property
+    def _git_commit(self) -> str | None:
+        command = ["git", "describe", "--always", "--abbrev=40", "--dirty", "--exclude=*"]
+        try:
+            found = subprocess.run(command, cwd=self._project.root, capture_output=True, text=True)
+        except OSError:
+            return None
+        return found.stdout.strip() or None
+
+
+def _team_part(unit: Unit) -> TeamPart | None:
+    if not unit.task.team:
+        return None
+    ready = unit.task.stage.settings.ready
+    trainers = [trainer.execution.key for trainer in unit.trainers]
+    return {"trainers": trainers, "ready": ready and ready.removeprefix("{dir}/")}
+
+
+def _grace(declared: float | None, limit: float | None) -> float:
+    if declared is not None and (limit is None or declared < limit):
+        return declared
+    return _GRACE_WITH_NO_LIMIT if limit is None else min(limit / 10, _LONGEST_DEFAULT_GRACE)
+
+
+def _new_record(unit: Unit) -> Record:
+    task = unit.task
+    return {
+        "format": FORMAT,
+        "stage": task.stage.name,
+        "name": task.name,
+        "grid": "",
+        "version": task.version,
+        "definition": task.definition,
+        "command": "",
+        "command_digest": command_digest(task),
+        "inputs": task.inputs,
+        "read": list(unit.read()),
+        "created": time.time(),
+        "state": "queued",
+        "reason": None,
+        "detail": "",
+        "attempts": 0,
+        "history": [],
+        "slices_used": 0,
+        "slice_seconds": 0,
+        "retries_used": 0,
+        "mem": None,
+        "handed_back": None,
+    }

@@ -1,0 +1,103 @@
+"""What the units of a launch have come to, by the records of those that it has started."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from expgrid.errors import UserError
+from expgrid.gc_pause import gc_paused
+from expgrid.plan.inventory import State
+from expgrid.plan.units import Plan, Unit
+from expgrid.report.overview.forecast import Cost, Forecast, cost_of, forecast, recorded_cost
+from expgrid.store.record_schema import Record
+
+
+class Progress:
+    """It knows units by their execution's id, which stays the same from plan to plan."""
+
+    def __init__(
+        self, plan: Plan, to_run: Sequence[Unit], on_change: Callable[[Unit, Record], None]
+    ) -> None:
+        self._on_change = on_change
+        self._states: dict[str, State] = {}
+        self._followed: dict[str, Record | None] = {}
+        self._costs: dict[Unit, Cost] = {}
+        self._lock = threading.RLock()
+        self.expect(plan, to_run)
+
+    @gc_paused()
+    def expect(self, plan: Plan, to_run: Sequence[Unit]) -> None:
+        with self._lock:
+            self._plan, self._has_earlier_costs = plan, False
+            self.units = {unit.execution.id: unit for unit in to_run}
+            self._states = {key: self._states.get(key, "waiting") for key in self.units}
+            self.counts = Counter(self._states[k] for k, u in self.units.items() for _ in u.tasks)
+            """Of tasks, as in the launch's opening lines."""
+            self.total = self.counts.total()
+            self._needed_by: dict[str, list[str]] = defaultdict(list)
+            for key, unit in self.units.items():
+                for need in unit.needs:
+                    self._needed_by[need.execution.id].append(key)
+
+    @property
+    def ended(self) -> int:
+        return self.counts["done"] + self.counts["failed"] + self.counts["blocked"]
+
+    def follow(self, unit: Unit) -> None:
+        """From when it is prepared. Until then its record may be that of an old failure."""
+        with self._lock:
+            for member in self._plan.team(unit) or [unit]:  # workers start with their trainer
+                if self._states.get(key := member.execution.id) == "waiting":
+                    self._followed[key] = None
+                    self._set(key, "queued")
+
+    def look(self, key: str) -> None:
+        with self._lock, suppress(OSError, UserError):
+            if key not in self._followed or not (record := self.units[key].execution.record()):
+                return
+            unit, self._followed[key] = self.units[key], record
+            if (state := record["state"]) == self._states[key] or unit.had_failed_unseen(record):
+                return
+            self._set(key, state)
+            if state in ("done", "failed"):
+                del self._followed[key]
+            if state == "done":
+                self._costs[unit] = recorded_cost(record)
+            self._on_change(unit, record)
+            if state == "failed":
+                self._block_after(key)
+
+    def look_at_all(self) -> None:
+        with self._lock:
+            followed = list(self._followed)
+        for key in followed:
+            self.look(key)
+
+    def time_left(self) -> Forecast | None:
+        with self._lock:
+            if not self._has_earlier_costs:
+                self._costs |= {u: cost_of(u) for u in self._plan.units if u.state == "done"}
+                self._has_earlier_costs = True
+            pending = {
+                unit: recorded_cost(record).seconds if (record := self._followed.get(key)) else 0
+                for key, unit in self.units.items()
+                if self._states[key] in ("waiting", "queued", "running")
+            }
+            finished = dict(self._costs)
+            at_once = sum(self._states[key] == "running" for key in self._followed)
+        return forecast(finished, pending, at_once) if at_once else None
+
+    def _set(self, key: str, state: State) -> None:
+        tasks = len(self.units[key].tasks)
+        self.counts[self._states[key]] -= tasks
+        self.counts[state] += tasks
+        self._states[key] = state
+
+    def _block_after(self, failed: str) -> None:
+        for key in self._needed_by[failed]:
+            if self._states[key] == "waiting":
+                self._set(key, "blocked")
+                self._block_after(key)

@@ -1,0 +1,50 @@
+"""The units that a launch has yet to start, and which of them could start now."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+
+from expgrid.gc_pause import gc_paused
+from expgrid.plan.units import Unit
+
+
+class ReadyQueue:
+    """Each step costs the same in a grid of any size."""
+
+    @gc_paused()
+    def __init__(self, units: Iterable[Unit] = ()) -> None:
+        self._unfinished_needs: Counter[Unit] = Counter()
+        self._dependents: dict[str, list[Unit]] = defaultdict(list)
+        """By the id of the execution that they wait for, which a later plan keeps."""
+        self._ready: dict[Hashable, list[tuple[int, Unit]]] = defaultdict(list)
+        for unit in units:
+            # A worker runs with its trainers. Its own turn comes after theirs, and only confirms.
+            for need in unit.trainers or unit.needs:
+                if need.state != "done":
+                    self._unfinished_needs[unit] += 1
+                    self._dependents[need.execution.id].append(unit)
+            if not self._unfinished_needs[unit]:
+                self._make_ready(unit)
+
+    def heads(self) -> list[Unit]:
+        """The first ready unit of each kind. If none of them fits, no other would."""
+        return [ready[0][1] for ready in self._ready.values() if ready]
+
+    def take(self, head: Unit) -> None:
+        heapq.heappop(self._ready[_kind(head)])
+
+    def finished(self, execution_id: str) -> None:
+        for dependent in self._dependents.pop(execution_id, ()):
+            self._unfinished_needs[dependent] -= 1
+            if not self._unfinished_needs[dependent]:
+                self._make_ready(dependent)
+
+    def _make_ready(self, unit: Unit) -> None:
+        heapq.heappush(self._ready[_kind(unit)], (unit.position, unit))
+
+
+def _kind(unit: Unit) -> Hashable:
+    """Units of one kind ask for the same resources."""
+    return unit.task.stage, *unit.task.overrides(), len(unit.task.team), unit.is_live

@@ -1,1 +1,0 @@
-"""One `snakemake` command, from its first lines to its tables."""

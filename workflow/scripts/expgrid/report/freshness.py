@@ -1,0 +1,77 @@
+"""A receipt for the links and tables, so that a launch with nothing new need not write them again.
+
+It is a digest of all that they were made from. It can be deleted at any time.
+"""
+
+from __future__ import annotations
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+
+import msgspec
+
+import expgrid
+from expgrid.plan.units import Plan, Unit
+from expgrid.report.metrics import metrics_path
+from expgrid.store import files
+
+TABLES = ("tables/runs.csv", "tables/summary.csv", "tables/report.html")
+
+
+def is_shown(plan: Plan) -> bool:
+    """Whether the links and tables are those of this plan."""
+    receipt = files.read_json(_path(plan))
+    return isinstance(receipt, list) and receipt == [sources(plan), _views(plan)]
+
+
+def sources(plan: Plan) -> str:
+    """Take it before reading the metrics: a change in between then voids the receipt."""
+    grid, inventory = plan.grid, plan.inventory
+    records = [(key, f.summary, f.state, f.is_retired) for key, f in inventory.items()]
+    try:
+        stored = hashlib.sha256(msgspec.msgpack.encode(records)).hexdigest()
+    except UnicodeError:  # a file name that is not UTF-8
+        stored = repr(records)
+    return _digest([grid.source.name, grid.document.text, _CODE, stored, *_results(plan.units)])
+
+
+def save_receipt(plan: Plan, made_from: str) -> None:
+    with suppress(OSError):
+        os.makedirs(plan.store.private, exist_ok=True)
+        files.write_json(_path(plan), [made_from, _views(plan)])
+
+
+def _path(plan: Plan) -> str:
+    return f"{plan.store.private}/receipt.json"
+
+
+def _results(units: Iterable[Unit]) -> Iterator[str]:
+    for unit in units:
+        yield unit.task.version
+        yield unit.execution.key if unit.stored else ""
+        yield _signature(metrics_path(unit)) if unit.state == "done" else ""
+
+
+def _views(plan: Plan) -> str:
+    results = plan.store.results
+    return _digest(_signature(f"{results}/{name}") for name in (*TABLES, *plan.grid.stages))
+
+
+def _signature(path: str) -> str:
+    try:
+        info = os.stat(path)
+    except OSError:
+        return ""
+    return f"{info.st_ino} {info.st_size} {info.st_ctime_ns}"
+
+
+def _digest(texts: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()
+
+
+# An upgrade may change how tables are made. Taken now, since it may come during a long launch.
+_MODULES = glob.glob(f"{glob.escape(expgrid.__path__[0])}/**/*.py", recursive=True)
+_CODE = _digest(map(_signature, sorted(_MODULES)))

@@ -1,0 +1,84 @@
+"""Follow a started attempt to its end: warn it in time, and see the last of its processes go."""
+
+from __future__ import annotations
+
+import time
+from contextlib import suppress
+
+from expgrid.errors import UserError
+from expgrid.runner import diagnosis
+from expgrid.runner.command import Command
+from expgrid.runner.lease_keeper import LeaseKeeper
+from expgrid.runner.node import Node
+from expgrid.runner.remote_attempt import Ending, RemoteAttempt, Wait
+from expgrid.store import files
+from expgrid.store.record_schema import Outcome, Record
+
+_LEFTOVER_SECONDS = 2
+
+
+class AttemptWatch:
+    def __init__(self, node: Node, keeper: LeaseKeeper) -> None:
+        self._node, self._keeper = node, keeper
+        self._execution, self._task = node.execution, node.task
+
+    def stop_request(self) -> Outcome | None:
+        if self._execution.has("cancel"):
+            return "cancelled"
+        return "preempted" if self._keeper.is_stopping else self._node.stop_request()
+
+    def here(self, command: Command, record: Record, time_limit: float) -> Ending:
+        attempt, grace = record["history"][-1], self._task["grace"]
+        kills_before = diagnosis.oom_kills()
+        deadline = time.monotonic() + time_limit - (time.time() - attempt["started"])
+        while attempt["outcome"] is None and command.is_running():
+            until_warning = deadline - grace - time.monotonic()
+            if reason := self.stop_request() or ("timeout" if until_warning <= 0 else None):
+                self._note_warning(record, reason)
+                command.send(self._task["signal"])
+            else:
+                self._keeper.sleep(until_warning)
+        # Slurm signals children first, so the command may have answered before its leader knew.
+        if is_doubtful := self._keeper.is_about_to_be_stopped():
+            files.remove(self._execution.file("exit"))
+        if attempt["outcome"] is None and self._execution.exit_code() is None:
+            # Signalled from outside. If that was the scheduler, our own signal is on its way.
+            self._keeper.wait_while(lambda: self.stop_request() is None, 1)
+            attempt["outcome"] = self.stop_request()
+        if attempt["outcome"] is not None:
+            self.end_family(command, min(deadline - time.monotonic(), grace))
+        elif command.has_survivors():
+            self.end_family(command, _LEFTOVER_SECONDS)
+
+        code = None if is_doubtful else self._execution.exit_code()
+        if code is None and attempt["outcome"] is not None:
+            return Ending()
+        if code is None and not (code := command.status()):
+            return Ending(None, "lost", "it ended, but its exit status was not written down")
+        return Ending(code, kernel_killed=code != 0 and diagnosis.oom_kills() > kills_before)
+
+    def detached(self, command: RemoteAttempt, record: Record, wait: Wait) -> Ending:
+        attempt = record["history"][-1]
+        while not command.has_ended():
+            if self._keeper.is_stopping:
+                raise UserError(f"{self._task['label']}: goes on; the next launch adopts it")
+            if attempt["outcome"] is None and (reason := self.stop_request()):
+                self._note_warning(record, reason)
+            if attempt["outcome"] is not None:
+                command.stop(at_once=self._execution.has("cancel-now"))
+            self._keeper.sleep()
+        return command.collect(wait)
+
+    def end_family(self, command: Command, patience: float) -> None:
+        """Wait for every process, not only the shell, which may die while its child saves."""
+        self._keeper.wait_while(
+            lambda: command.has_survivors() and not self._execution.has("cancel-now"), patience
+        )
+        if command.has_survivors():
+            self._execution.note("killing the processes that are still running")
+        command.kill(self._keeper.sleep)
+
+    def _note_warning(self, record: Record, reason: Outcome) -> None:
+        record["history"][-1]["outcome"] = reason
+        with suppress(OSError):  # the command must be warned on a full disk too
+            self._execution.save(record)

@@ -1,0 +1,70 @@
+"""A runner's hold on a folder: it takes the lease, and shows life whenever it waits."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from expgrid.errors import UserError
+from expgrid.runner.signals import Signals
+from expgrid.store.lease import BEAT_SECONDS, Holder, Lease
+from expgrid.store.record_schema import Submission
+
+_LONGEST_SLEEP_SECONDS = 0.5
+_STOP_FOLLOWS_SECONDS = 5
+
+
+class LeaseKeeper:
+    def __init__(
+        self, lease: Lease, label: str, token: str | None, beat_seconds: float = BEAT_SECONDS
+    ) -> None:
+        """`token` names the submission, where a scheduler started us."""
+        self._lease, self._label, self._token = lease, label, token
+        self._signals = Signals()
+        self._beat_seconds = beat_seconds
+        self._next_beat = time.monotonic() + beat_seconds
+
+    @property
+    def is_stopping(self) -> bool:
+        return self._signals.is_stopping
+
+    def is_about_to_be_stopped(self) -> bool:
+        """Waits to find out, if CONT has just come. That may also end a mere suspension."""
+        left = self._signals.continued_at + _STOP_FOLLOWS_SECONDS - time.monotonic()
+        self.wait_while(lambda: not self.is_stopping, left)
+        return self.is_stopping
+
+    def begin(self, submission: Submission | None) -> Holder | None:
+        """Returns the last holder, or None if the work is not ours."""
+        if self._token != (submission and submission["token"]):
+            return None  # a stray job, whose submission has been replaced
+        holder = self._lease.holder()
+        # A scheduler that starts the same job again has given up on its first node.
+        is_restart = self._token is not None and holder.token == self._token
+        is_free = is_restart or holder.presence() == "gone"
+        return holder if is_free and self._lease.take_from(holder, self._token) else None
+
+    def end(self) -> None:
+        self._lease.release()
+
+    def beat(self) -> None:
+        self._next_beat = time.monotonic() + self._beat_seconds
+        if not self._lease.beat():
+            raise UserError(f"{self._label}: taken over by another runner; stopping")
+
+    def sleep(self, seconds: float = _LONGEST_SLEEP_SECONDS) -> None:
+        """It may end early, so call it in a loop."""
+        self._signals.sleep(min(seconds, _LONGEST_SLEEP_SECONDS))
+        if time.monotonic() >= self._next_beat:
+            self.beat()
+
+    def wait_while(self, condition: Callable[[], bool], seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while condition() and (left := deadline - time.monotonic()) > 0:
+            self.sleep(min(left, 0.1))
+
+    def say(self, message: str) -> None:
+        with suppress(OSError):  # nobody may be listening any more
+            os.write(2, os.fsencode(f"{self._label}: {message}\n"))

@@ -1,0 +1,105 @@
+"""What the runner must do differently on each back end: find its GPUs, get another slice."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Sequence
+from importlib import import_module
+
+from expgrid.gpus.forecast import Shortage
+from expgrid.runner.command import Command
+from expgrid.runner.member_launch import Started
+from expgrid.runner.remote_attempt import RemoteAttempt
+from expgrid.runner.remote_attempt import Wait as Wait
+from expgrid.store.execution import Execution
+from expgrid.store.processes import Identity, hostname
+from expgrid.store.record_schema import Attempt, Outcome, Record, TaskFile
+from expgrid.store.team import Member
+
+
+class Node:
+    """As is, a job of a scheduler that has granted its GPUs."""
+
+    is_the_rules_job = False
+    """The process of the rule's shell line must do the work, since the job ends with it."""
+
+    def __init__(self, execution: Execution, task: TaskFile) -> None:
+        self.execution, self.task = execution, task
+
+    def reserve(self, wait: Wait) -> list[str] | None:
+        """The GPUs for the next attempt, or None if `wait` said to give up.
+
+        Raises NotStarted if there will never be any.
+        """
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.task["gpus"] else ""
+        return [device for device in visible.split(",") if device]
+
+    def confirm_gpus(self) -> None:
+        """Raise NotStarted if the scheduler has started the job without the GPUs it asked for."""
+
+    def environment(self, gpus: list[str]) -> dict[str, str]:
+        # With no list from the scheduler, its own isolation decides what a GPU task sees.
+        return {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus or not self.task["gpus"] else {}
+
+    def host(self) -> str:
+        """Where the reserved GPUs are."""
+        return hostname()
+
+    def spawn(self, variables: dict[str, str], seconds: float) -> Command | RemoteAttempt:
+        """An attempt with this time limit, which waits for `proceed`. May raise NotStarted."""
+        env = {"PYTHONUNBUFFERED": "1"}  # or a killed trainer's last lines are lost
+        env |= os.environ | variables
+        return Command.spawn(self.execution, self.task, env, self.descriptors())
+
+    def adopt(self, attempt: Attempt) -> RemoteAttempt | None:
+        """The attempt of a runner that died, if this node's attempts are detached."""
+        return None
+
+    def start_members(
+        self, members: Sequence[Member], token: str, env: dict[str, str]
+    ) -> list[Started] | Shortage:
+        """Start a supervisor for each member of a team, on the hosts that the allocation holds."""
+        raise NotImplementedError
+
+    def rank(self) -> int:
+        """Which one this is, of the supervisors that one process of `start_members` has started."""
+        return 0
+
+    def descriptors(self) -> tuple[int, ...]:
+        """Open files that the command should hold for as long as it lives."""
+        return ()
+
+    def started(self, leader: Identity) -> None:
+        """The command is about to run, as this process and its family."""
+
+    def release(self) -> None:
+        """Undo `reserve`."""
+
+    def job_id(self) -> str | None:
+        return None
+
+    def seconds_left(self) -> float:
+        """Until the scheduler's own limit, where that comes before the task's."""
+        return math.inf
+
+    def stop_request(self) -> Outcome | None:
+        """A reason of the node's own to warn the command and end the attempt."""
+        return None
+
+    def continues_in_place(self, record: Record) -> bool:
+        """Whether the next attempt can follow in this very process."""
+        return False
+
+    def request_next_attempt(self, record: Record, *, was_preempted: bool) -> int:
+        """Ask for another attempt, if the back end can. Returns the runner's exit status."""
+        return 1
+
+
+def node_class(task: TaskFile) -> type[Node]:
+    found: type[Node] = import_module(f"expgrid.backends.{task['backend']}.node").NODE
+    return found
+
+
+def node_for(execution: Execution, task: TaskFile) -> Node:
+    return node_class(task)(execution, task)

@@ -1,0 +1,130 @@
+"""The JSON files in an execution's folder. `docs/results.md` describes them for users."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from expgrid.store.processes import Identity
+
+FORMAT = 1
+# Stored results must always open: a field that is added later is optional, or needs a new format.
+FIELDS_OF_EVERY_RECORD = frozenset(
+    {"stage", "name", "grid", "version", "definition", "command", "command_digest", "inputs"}
+    | {"read", "created", "state", "reason", "detail", "attempts", "history"}
+    | {"slices_used", "slice_seconds", "retries_used", "mem", "handed_back"}
+)
+
+Reason = Literal[
+    "exit", "timeout", "oom", "gpu-oom", "missing-output", "changed", "cancelled", "lost", "submit"
+]
+Outcome = Literal["done", "preempted"] | Reason
+
+
+class Attempt(TypedDict):
+    """One start of the command."""
+
+    host: str
+    gpus: list[str]
+    mem: int | None
+    job: str | None
+    """The token of the submission that it ran under."""
+    job_id: str | None
+    started: float
+    ended: float | None
+    outcome: Outcome | None
+    """Set already when the command is warned, so that a successor knows why it stopped."""
+    exit_code: int | None
+    git: str | None
+    scripts: dict[str, str]
+    log_offsets: dict[str, int]
+    process: Identity | None
+
+
+class Record(TypedDict):
+    """record.json: what an execution is, and what has become of it."""
+
+    format: int
+    stage: str
+    name: str
+    grid: str
+    """The grid file that last launched it."""
+    version: str
+    definition: str
+    command: str
+    command_digest: str
+    inputs: dict[str, str]
+    read: list[str]
+    """The executions that it needs, as STAGE/VERSION-ID."""
+    created: float
+    state: Literal["queued", "running", "done", "failed"]
+    reason: Reason | None
+    detail: str
+    attempts: int
+    history: list[Attempt]
+    # What the task has used of its allowance.
+    slices_used: int
+    slice_seconds: float
+    retries_used: int
+    mem: int | None
+    handed_back: str | None
+    """The submission whose runner left the next attempt to the controller."""
+    shortage: NotRequired[Literal["open-ended", "forecast"] | None]
+    """Set while `detail` says which GPUs or cores it waits for."""
+
+
+def has_verdict(record: Record | None) -> bool:
+    return record is not None and record["state"] in ("done", "failed")
+
+
+class TeamPart(TypedDict):
+    """A task's place among trainers and workers that run together."""
+
+    trainers: list[str]
+    """Empty for a trainer."""
+    ready: str | None
+
+
+class TaskFile(TypedDict):
+    """task.json: all that the runner needs. Times are seconds, memory is MiB."""
+
+    format: int
+    label: str
+    read: list[str]
+    backend: str
+    settings: dict[str, Any]
+    """The site's section for that back end."""
+    origins: dict[str, str]
+    """Where in the user's files each request was made, to explain a refusal."""
+    project: str
+    setup: str
+    wrapper: str
+    env: dict[str, str]
+    inputs: dict[str, str]
+    scripts: list[str]
+    outputs: list[str]
+    git: str | None
+    gpus: int
+    gpu_type: str | None
+    gpu_mem: int | None
+    cpus: int | None
+    mem: int | None
+    time: float | None
+    sbatch: list[str]
+    grace: float
+    signal: str
+    slices: int
+    retries: int
+    on_timeout: str
+    team: TeamPart | None
+
+
+class Submission(TypedDict):
+    """submission.json: written before a scheduler is asked, removed once its job has ended."""
+
+    backend: str
+    token: str
+    """Travels with the job, which can thus be found even if its id was never written down."""
+    id: str | None
+    time: float
+    is_chained: bool
+    """Whether the scheduler holds it back until other jobs have succeeded."""
