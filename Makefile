@@ -29,6 +29,7 @@ bench: $(VENV)/.installed-bench bytecode
 lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/lint-imports --no-cache
 	$(VENV)/bin/mypy
 	$(VENV)/bin/mypy examples/charlm
 	$(VENV)/bin/mypy examples/actor-learner

@@ -18,7 +18,7 @@ from unittest.mock import patch
 from rich.console import Console
 from rich.text import Text
 
-from expgrid.backends.api import Backend
+from expgrid.backends.registry import backend_named
 from expgrid.control.preparation import Preparer
 from expgrid.grid.load import Source
 from expgrid.plan.options import Options
@@ -80,7 +80,7 @@ def write_records(project: Project) -> None:
         is_reached = names.index(run.name) < stops.get(run.variant, len(names))
         if not (is_live or is_reached) or (stage == "eval" and run.name in FAILURES):
             continue
-        preparer.prepare(unit, Backend())
+        preparer.prepare(unit, backend_named("other"))
         minutes, score = MINUTES_AND_SCORE[run.experiment]
         seconds = 60 * (minutes if stage == "train" else 0.5) * chance.uniform(0.8, 1.2)
         slot = RUNNING.index(run.name) if run.name in RUNNING else ends.index(min(ends))
@@ -171,7 +171,10 @@ def main(folder: Path) -> None:
         project = Project(Source.find(None), Options())
         write_records(project)
         plan = project.plan()
-        with patch("expgrid.store.processes.hostname", lambda: "login1"), launch_lock(project.store):
+        with (
+            patch("expgrid.store.processes.hostname", lambda: "login1"),
+            launch_lock(project.store),
+        ):
             lines = Screen(plan, project.grid.tasks).lines(COLUMNS, Room(10, 10, 4, 1))
         (folder / "status.svg").write_text(terminal_picture([Text("$ expgrid status"), *lines]))
         nodes = fold(plan.units, fitting_coordinates(project.grid, plan.units))
