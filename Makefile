@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-clusters chaos bench lint format pictures schemas bytecode
+.PHONY: demo test test-oldest test-clusters chaos bench lint format pictures schemas bytecode
 
 demo: $(VENV)/.installed bytecode
 	$(VENV)/bin/snakemake
@@ -11,6 +11,12 @@ demo: $(VENV)/.installed bytecode
 
 test: $(VENV)/.installed-test bytecode
 	$(VENV)/bin/pytest -n 3 --dist worksteal
+
+# The tests that start Snakemake, on the oldest release that pyproject.toml allows.
+test-oldest:
+	$(MAKE) $(VENV)/oldest/.installed-test VENV=$(VENV)/oldest PINNED='snakemake==9.20.0'
+	$(VENV)/oldest/bin/pytest -n 3 --dist worksteal --ignore tests/promises/test_upgrade.py \
+		tests/launch tests/promises tests/report/test_launch.py
 
 # CLUSTERS="slurm oar pool" by default.
 test-clusters: $(VENV)/.installed-test
@@ -62,5 +68,5 @@ $(VENV)/.installed: pyproject.toml | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.installed-%: pyproject.toml | $(VENV)/bin/pip
-	$(VENV)/bin/python -m pip install --quiet --editable '.[$*]'
+	$(VENV)/bin/python -m pip install --quiet --editable '.[$*]' $(PINNED)
 	touch $@ $(VENV)/.installed

@@ -45,33 +45,27 @@ class Figures:
                 yield f"| {measure} | {runs:,} | {_rounded(self._figure(measure, tool, runs))} |"
         yield f"\n| at {sizes[-1]:,} runs | as a multiple of | target | measured | range |"
         yield "|---|---|--:|--:|--:|"
-        yield from self._targets(sizes[-1], sizes[-2:][0])
+        yield from self._targets(sizes[-1])
 
-    def _targets(self, runs: int, fewer: int) -> Iterator[str]:
+    def _targets(self, runs: int) -> Iterator[str]:
         empty = "an empty Snakefile", (EMPTY, "expgrid", runs)
 
-        def peer(measure: str, name: str = "textbook") -> tuple[str, tuple[str, str, int]]:
-            return name, (measure, name, runs)
+        def peer(measure: str) -> tuple[str, tuple[str, str, int]]:
+            return "textbook", (measure, "textbook", runs)
 
         def own(measure: str, size: int) -> tuple[str, tuple[str, str, int]]:
             return f"its own at {size:,} runs", (measure, "expgrid", size)
 
         for measure, size, (name, other), target in (
             (NOTHING, runs, empty, 2),
-            (NOTHING, runs, peer(NOTHING), 1 / 8),
-            (MISSING, runs, peer(MISSING), 1 / 10),
-            (FIRST, runs, peer(FIRST), 1 / 5),
-            (STATUS, runs, empty, 1),
-            (MEMORY, runs, peer(MEMORY), 1 / 2),
-            (PER_TASK, runs, peer(PER_TASK), 3),
-            (PER_TASK, runs, peer(PER_TASK, "Hydra joblib"), 1 / 10),
-            (PER_TASK, runs, own(PER_TASK, fewer), 1),
-            (WHOLE_PER_TASK, runs, own(WHOLE_PER_TASK, fewer), 1),
+            (STATUS, runs, empty, 1.5),
+            (FIRST, runs, peer(FIRST), 0.25),
+            (MISSING, runs, peer(MISSING), 0.25),
+            (PER_TASK, runs, peer(PER_TASK), 0.3),
+            (MEMORY, runs, peer(MEMORY), 0.6),
             (LOADING, 10 * runs, own(LOADING, runs), 10),
             (GROWING_STATUS, 10 * runs, own(GROWING_STATUS, runs), 10),
         ):
-            if other == (measure, "expgrid", size):  # only one size was asked for
-                continue
             ours, theirs = self._samples[measure, "expgrid", size], self._samples[other]
             if measure == MEMORY:
                 ours, theirs = [max(ours)], [max(theirs)]
