@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from itertools import pairwise
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -13,8 +14,10 @@ from rich.console import Console
 
 from expgrid.backends.answers import JobStatus
 from expgrid.plan import inventory
+from expgrid.report.links_and_tables import refresh_links_and_tables
 from expgrid.report.overview import watch
 from expgrid.report.overview.screen import ROOMS, Screen
+from expgrid.store.verdict import failure_line
 from report.staging import HOSTILE, HOUR, TAGGERS
 
 
@@ -104,7 +107,32 @@ def test_failures_are_grouped_by_cause_with_the_end_of_a_log(stage):
         "    | epoch 1\n    | FileNotFoundError: data/de/0.txt\n    | wandb: bye\n3 tasks" in text
     )
     assert "    | only on standard output" in text
-    assert all((staged.root / log).exists() for log in re.findall(r"log: (\S+/stdout.log)", text))
+    # The first task of the second group wrote nothing.
+    assert re.search(r"net\.es\.2; all on node1\n    no log \(on node1, GPU 0\)\n", text)
+    logs = [staged.root / log for log in re.findall(r"log: (\S+)", text)]
+    assert [(log.name, log.exists()) for log in logs] == [
+        ("stderr.log", True),
+        ("stderr.log", True),
+        ("stdout.log", True),
+    ]
+
+
+@pytest.mark.parametrize("name", ["stderr.log", "stdout.log", "runner.log", None])
+def test_the_screen_the_page_and_a_launch_name_only_a_log_that_exists(stage, name):
+    staged = stage("{experiments: {a: {}}, stages: {train: {command: train}}}")
+    staged.fail("train/a.0")
+    project = staged.open()
+    execution = project.plan().units[0].execution
+    if name:
+        Path(execution.file(name)).write_text("last words\n")
+    refresh_links_and_tables(project)
+    for text in (
+        staged.expgrid("status").out,
+        (staged.root / "results/tables/report.html").read_text(),
+        failure_line(execution, "train/a.0", "exit", "exit status 1"),
+    ):
+        assert "failed (exit): exit status 1" in text
+        assert re.findall(r"/(\w+\.log)\b", text) == ([name] if name else [])
 
 
 def test_gpu_hours_count_failed_attempts_and_old_results(stage):

@@ -9,7 +9,7 @@ import time
 from expgrid.errors import abridge
 from expgrid.quantities import format_duration, format_memory
 from expgrid.store import team
-from expgrid.store.execution import Execution
+from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.record_schema import Outcome, Reason, Record, TaskFile, TeamPart
 
 _RETRIED = ("exit", "oom", "gpu-oom", "lost")
@@ -114,5 +114,8 @@ def missing_outputs(execution: Execution, task: TaskFile) -> list[str]:
 
 
 def failure_line(execution: Execution, label: str, reason: Reason | None, detail: str) -> str:
-    log = os.path.relpath(execution.file("stderr.log"))
-    return f"{label} failed ({reason}): {detail}\n    log: {log}"
+    line = f"{label} failed ({reason}): {detail}"
+    # The command may never have started, or the disk may have been full.
+    logs = map(execution.file, ("stderr.log", "stdout.log", RUNNER_LOG))
+    log = next(filter(os.path.exists, logs), None)
+    return f"{line}\n    log: {os.path.relpath(log)}" if log else line

@@ -24,7 +24,7 @@ _NAMED_ERROR = re.compile(r"\w(?:Error|Exception)\b")
 @dataclass
 class Cause:
     units: list[Unit]
-    log: str
+    log: str | None
     excerpt: list[str]
     """The end of that log, which is the first unit's."""
 
@@ -56,12 +56,12 @@ def failures_by_cause(units: Iterable[Unit]) -> list[Cause]:
             key = (unit.task.stage.name, unit.reason or "", status, message)
             if key not in causes:
                 excerpt = [shorten(printable(line), _WIDEST_LINE) for line in lines]
-                causes[key] = Cause([], printable(os.path.relpath(log)), excerpt)
+                causes[key] = Cause([], log and printable(os.path.relpath(log)), excerpt)
             causes[key].units.append(unit)
     return sorted(causes.values(), key=lambda cause: -len(cause.units))
 
 
-def _log_ending(unit: Unit) -> tuple[str, list[str]]:
+def _log_ending(unit: Unit) -> tuple[str | None, list[str]]:
     """Of the last attempt, in the first log to which that wrote."""
     last = unit.history[-1].log_offsets if unit.history else None
     offsets = {"stderr.log": last.stderr, "stdout.log": last.stdout} if last else {}
@@ -72,7 +72,8 @@ def _log_ending(unit: Unit) -> tuple[str, list[str]]:
             lines = [without_terminal_codes(line).expandtabs(4) for line in lines]
             if own := [line for line in lines if line.strip() and line[:9] != "[expgrid]"]:
                 return path, own[-_EXCERPT_LINES:]
-    return unit.execution.file("stderr.log"), []
+    path = unit.execution.file("stderr.log")
+    return path if os.path.exists(path) else None, []
 
 
 def _last_words(lines: list[str]) -> str:

@@ -197,7 +197,8 @@ def _cause_lines(cause: Cause, room: Room) -> Iterator[Text]:
         host = f"; all on {cause.common_host}" if cause.common_host else ""
         yield Text(f"    {abridge(names, len(names) if room.causes is None else 3)}{host}")
     if room.excerpt != 0:
-        yield Text(f"    log: {cause.log}{_origin(first)}", "dim")
+        log = f"log: {cause.log}" if cause.log else "no log"
+        yield Text(f"    {log}{_origin(first)}", "dim")
         for line in cause.excerpt[-(room.excerpt or len(cause.excerpt)) :]:
             yield Text.assemble(("    | ", "dim"), line)
 
