@@ -64,6 +64,7 @@ class Staged(Project):
         self._stage(pattern, "done", metrics=metrics, **how)
 
     def fail(self, pattern, stderr="", reason="exit", detail="exit status 1", **how):
+        how.setdefault("exit_code", 1)
         self._stage(pattern, "failed", stderr=stderr, reason=reason, detail=detail, **how)
 
     def keep_running(self, pattern, **how):

@@ -229,13 +229,26 @@ def test_status_does_without_slow_imports(stage):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
-def test_a_group_of_failures_has_one_exit_status(stage):
+def test_a_group_of_failures_has_one_exit_code_however_it_is_worded(stage):
     staged = stage()
-    staged.fail("train/net.de.*")
-    staged.fail("train/net.es.[01]", detail="exit status 127")
+    staged.fail("train/net.de.*", detail="ended with 1")
+    staged.fail("train/net.es.[01]", detail="ended with 127", exit_code=127)
     text = staged.expgrid("status").out
-    assert "3 tasks failed (exit): exit status 1\n" in text
-    assert "2 tasks failed (exit): exit status 127\n" in text
+    assert "3 tasks failed (exit): ended with 1\n" in text
+    assert "2 tasks failed (exit): ended with 127\n" in text
+
+
+def test_exit_codes_that_no_runner_has_recorded_also_tell_groups_apart(stage):
+    staged = stage()
+    staged.keep_running("train/net.de.*")
+    for replica, code in enumerate("355"):
+        folder = staged.root / f"results/train/net.de.{replica}"
+        (folder / "exit").write_text(code)
+        (lease,) = folder.glob(".lease.*")
+        lease.unlink()
+    text = staged.expgrid("status").out
+    assert "2 tasks failed (exit): exit status 5\n" in text
+    assert "train/net.de.0 failed (exit): exit status 3\n" in text
 
 
 def test_an_overdue_task_has_no_time_left_and_no_task_is_not_all_done(stage):

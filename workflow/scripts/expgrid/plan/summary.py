@@ -30,6 +30,7 @@ class AttemptSummary(Struct, gc=False):
     outcome: Outcome | None
     scripts: dict[str, str]
     log_offsets: LogOffsets
+    exit_code: int | None = None
 
 
 class Summary(Struct, gc=False):

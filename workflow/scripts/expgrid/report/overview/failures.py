@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -17,7 +17,6 @@ from expgrid.store.execution import RUNNER_LOG
 _EXCERPT_LINES = 5
 _WIDEST_LINE = 300
 _NUMBERS = re.compile(r"\b[0-9a-f]{8,}\b|\d+")
-_EXIT_STATUS = re.compile(r"exit status \d+")
 _NAMED_ERROR = re.compile(r"\w(?:Error|Exception)\b")
 
 
@@ -45,20 +44,28 @@ class Cause:
 
 def failures_by_cause(units: Iterable[Unit]) -> list[Cause]:
     """The commonest first."""
-    causes: dict[tuple[str, ...], Cause] = {}
+    causes: dict[Hashable, Cause] = {}
     for unit in units:
         if unit.state == "failed":
             log, lines = _log_ending(unit)
             # Every other reason is a diagnosis already; an exit status is not.
             words = _last_words(lines) if unit.reason == "exit" else ""
-            status = "".join(_EXIT_STATUS.findall(unit.detail))  # the heading gives it for all
             message = _generic(unit, f"{unit.detail} {words}")
-            key = (unit.task.stage.name, unit.reason or "", status, message)
+            key = (unit.task.stage.name, unit.reason, _exit_code(unit), message)
             if key not in causes:
                 excerpt = [shorten(printable(line), _WIDEST_LINE) for line in lines]
                 causes[key] = Cause([], log and printable(os.path.relpath(log)), excerpt)
             causes[key].units.append(unit)
     return sorted(causes.values(), key=lambda cause: -len(cause.units))
+
+
+def _exit_code(unit: Unit) -> int | None:
+    """A group's heading gives one for all its tasks."""
+    if unit.reason != "exit" or not unit.history:
+        return None
+    code = unit.history[-1].exit_code
+    # The code of a command that outlived its runner is not in the record until the next launch.
+    return unit.execution.exit_code() if code is None else code
 
 
 def _log_ending(unit: Unit) -> tuple[str | None, list[str]]:
