@@ -154,6 +154,15 @@ def test_check_warns_of_what_would_go_unnoticed(project):
     assert "already has workflow/Snakefile" in project.expgrid("init", code=1).err
 
 
+@pytest.mark.parametrize(
+    ("words", "first_step"),
+    [([], ""), (["."], ""), (["../here"], ""), (["my study"], "  cd 'my study'\n")],
+)
+def test_init_says_cd_only_for_another_folder(project, words, first_step):
+    project.root = project.write("here/train.py", "").parent
+    assert project.expgrid("init", *words).out.endswith(f"To run it:\n{first_step}  snakemake\n")
+
+
 def test_init_keeps_a_config_file_that_is_not_a_grid(project):
     hydras = project.write("hydra/config/config.yaml", "defaults: [model]")
     assert "snakemake --configfile FILE" in project.expgrid("init", "hydra").out

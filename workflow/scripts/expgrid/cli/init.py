@@ -43,7 +43,8 @@ def run(arguments: Namespace) -> None:
         )
     else:
         print(f"Made a project. Its grid is {DEFAULT_GRID}. To run it:")
-    print(f"  cd {shlex.quote(str(folder))}")
+    if not folder.samefile("."):
+        print(f"  cd {shlex.quote(str(folder))}")
     print("  snakemake --configfile FILE" if DEFAULT_GRID in kept else "  snakemake")
 
 
