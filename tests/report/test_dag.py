@@ -67,6 +67,13 @@ def test_the_picture_of_600_runs_fits_a_screen(large, tmp_path):
     assert (tmp_path / "dag.PNG").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_browser_keeps_the_space_between_stage_and_name(stage):
+    require("dot")
+    picture = ElementTree.fromstring(stage().expgrid("dag", "--format", "svg").out)
+    shown = "".join(text.text.strip(" ") for text in picture.iter(f"{SVG}text"))
+    assert "train\N{NO-BREAK SPACE}net.es" in shown
+
+
 def test_text_stays_text_in_graphviz(hostile):
     require("dot")
     picture = ElementTree.fromstring(hostile.expgrid("dag", "--format", "svg").out)

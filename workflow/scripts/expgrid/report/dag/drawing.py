@@ -44,7 +44,8 @@ def as_dot(nodes: Sequence[Node]) -> str:
 
 
 def _dot_label(node: Node, width: int) -> str:
-    name = f" {_dot_text(node.name)}" if node.name else ""
+    # In SVG the name is a text of its own, and browsers drop a plain space at the start of one.
+    name = f"&#160;{_dot_text(node.name)}" if node.name else ""
     rows = [f"<b>{_dot_text(node.stage)}</b>{name}"]
     rows += [f'<font point-size="9">{_dot_text(fact)}</font>' for fact in node.facts]
     if len(node.units) > 1:
@@ -52,7 +53,7 @@ def _dot_label(node: Node, width: int) -> str:
             f'<td width="{width}" height="5" bgcolor="{COLOURS[state]}"></td>'
             for state, width in shares(node.states, width)
         )
-        size = f'fixedsize="true" width="{width}" height="5"'
+        size = f'align="left" fixedsize="true" width="{width}" height="5"'
         bar = f'<table {size} border="0" cellspacing="0" cellpadding="0"><tr>{cells}</tr></table>'
         rows.append(bar)
     # Centred text would drift wherever the viewer's font is not the one that Graphviz measured.
