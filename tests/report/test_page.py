@@ -67,6 +67,25 @@ def test_in_chromium_it_needs_no_network_and_text_stays_text(hostile, tmp_path):
     assert page.tags["circle"] == 31
 
 
+@pytest.mark.parametrize(
+    ("path", "title"),
+    [
+        ("config/config.yaml", "my project"),
+        ("config.yaml", "my project"),
+        ("config/ablations.yaml", "my project: ablations"),
+        ("studies/tagging/config.yaml", "my project: tagging"),
+    ],
+)
+def test_the_title_names_the_project_and_any_further_grid(stage, path, title):
+    staged = stage()
+    staged.write(path, TAGGERS)
+    staged.expgrid("table", "--configfile", path)
+    html = (staged.root / "results/tables/report.html").read_text()
+    assert f"<title>{title} · expgrid</title>" in html
+    assert f"<h1>{title}</h1>" in html
+    assert f"<code>{path}</code>: 18 runs" in html
+
+
 def test_without_graphviz_the_nodes_are_listed(stage, monkeypatch):
     staged = stage()
     monkeypatch.setenv("PATH", "")

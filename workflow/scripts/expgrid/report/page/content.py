@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import time
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from expgrid.errors import UserError, abridge
+from expgrid.grid.load import Source
 from expgrid.plan.units import Plan
 from expgrid.quantities import count
 from expgrid.report import states
@@ -58,7 +60,8 @@ def _progress(plan: Plan) -> dict[str, Any]:
     matrix = progress_matrix(plan, grid.tasks, _MOST_MATRIX_ROWS)
     causes = failures_by_cause(plan.units)
     return {
-        "title": printable(grid.source.name),
+        "title": printable(_title(grid.source)),
+        "grid_file": printable(grid.source.name),
         "size": f"{count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}",
         "stages": states_by_stage(plan, grid.tasks),
         "cost": filter(
@@ -69,6 +72,13 @@ def _progress(plan: Plan) -> dict[str, Any]:
         "causes": causes[:_MOST_CAUSES],
         "more_causes": len(causes[_MOST_CAUSES:]),
     }
+
+
+def _title(source: Source) -> str:
+    """The project's name, and the grid's if it is not the default one."""
+    path = Path(source.name)
+    grid = path.parent.name if path.stem == "config" else path.stem
+    return source.project.name if grid in ("", "config") else f"{source.project.name}: {grid}"
 
 
 def _results(measurements: Measurements) -> dict[str, Any]:
