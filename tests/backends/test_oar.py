@@ -132,7 +132,7 @@ def test_states_and_endings(cluster, row, state, outcome, detail):
     cluster.says("oarstat", {"41": row})
     status = cluster.status()
     assert (status.state, status.id, status.outcome) == (state, "41", outcome)
-    assert detail in status.detail
+    assert detail in status.detail if detail else status.detail == ""
     assert len(cluster.calls("oarstat")) == 1
     assert cluster.calls("oarstat--events") == []
 

@@ -132,7 +132,7 @@ HUGE_SWEEP = ", ".join(f"k{n}: [1, 2, 3]" for n in range(60))
         (GOOD.replace("replicas: 2", "replicas: 1000000000000"), "over the limit of 1,000,000"),
         (
             GOOD.replace("{lr: [", f"{{{HUGE_SWEEP}, lr: [").replace(COMMAND, "{lang} {args}"),
-            "over",
+            "over the limit of 1,000,000",
         ),
     ],
     ids=["aliases", "replicas", "sweep"],

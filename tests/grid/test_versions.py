@@ -144,8 +144,9 @@ def test_other_edits_change_their_stage_and_all_after_it(folder, seed):
     before = versions_by_stage(folder, copy.deepcopy(grid))
     edit, changed = HARMFUL[seed % len(HARMFUL)]
     edit(grid, folder)
-    for name, after in versions_by_stage(folder, grid).items():
-        assert after.isdisjoint(before[name]) if name in changed else after == before[name]
+    after = versions_by_stage(folder, grid)
+    assert {name for name in before if after[name].isdisjoint(before[name])} == changed
+    assert {name for name in before if after[name] != before[name]} == changed
 
 
 def test_values_that_a_command_can_tell_apart_have_different_versions(tmp_path):

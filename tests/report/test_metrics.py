@@ -89,7 +89,7 @@ def test_forms_of_the_metrics_file(stage, text, acc, note):
     staged.finish("*", text)
     (run,), _ = tables(staged)
     assert run["acc"] == acc
-    assert note in run["note"]
+    assert note in run["note"] if note else run["note"] == ""
 
 
 def test_a_grid_with_no_metric_has_an_empty_summary(stage):

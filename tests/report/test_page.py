@@ -61,7 +61,7 @@ def test_in_chromium_it_needs_no_network_and_text_stays_text(hostile, tmp_path):
     page = Page(done.stdout)
     assert "CONSOLE" not in done.stderr  # where it would report a request that the page forbids
     assert not page.tags.keys() & {"script", "img", "link", "iframe"}
-    assert all(value.startswith("#") for name, value in page.attributes if name.endswith("href"))
+    assert {value[:1] for name, value in page.attributes if name.endswith("href")} == {"#"}
     assert all(value in page.text for value in HOSTILE if value.isprintable())
     assert "Heat map of <b>f_1</b> 100%" in page.text
     assert page.tags["circle"] == 31

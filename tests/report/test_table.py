@@ -226,7 +226,8 @@ def test_text_stays_text_in_a_terminal_and_in_a_spreadsheet(hostile):
     assert all(value in text for value in HOSTILE if value.isprintable())
     assert r"\x1b[2J\x07\u202eabc" in text
     outputs = [hostile.expgrid("table", "--format", "csv", *w).out for w in ([], ["--transpose"])]
-    outputs += [path.read_text() for path in hostile.root.glob("results/tables/*.csv")]
+    tables = hostile.root / "results/tables"
+    outputs += [(tables / name).read_text() for name in ("runs.csv", "summary.csv")]
     for output in outputs:
         assert "'=HYPERLINK" in output
         assert not any(c.startswith("=") for row in csv.reader(io.StringIO(output)) for c in row)

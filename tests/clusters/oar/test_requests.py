@@ -42,7 +42,9 @@ def test_settings_and_resources_reach_oar_as_the_dry_run_says(project):
     assert "(host = 'cpu1' OR host = 'none') AND (memnode >= 1024)" in job["properties"]
     assert "--notify exec:/bin/true a b" in job["initial_request"]
     (line,) = (line for line in dry_run.splitlines() if line.startswith("oarsub "))
-    for option in shlex.split(line)[1:-1]:
+    options = shlex.split(line)[1:-1]
+    assert "--project=nlp" in options
+    for option in options:
         assert option in job["initial_request"] or option.startswith("--directory=")
     assert project.record("train/a.0")["history"][0]["job_id"] == str(job["Job_Id"])
 

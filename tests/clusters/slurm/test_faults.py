@@ -169,8 +169,10 @@ def test_a_local_launch_adopts_what_slurm_is_running(project):
     project.grid(HOLDING + "      eval: {command: TRACE_eval}\n")
     project.snakemake("--immediate-submit", "--until", "train")
     project.wait_until_holding("a.es.0", "a.eu.0")
+    launch = project.start("--profile", "local")
+    launch.wait_for_text("2 adopted")
     project.release()
-    project.run("snakemake")
+    launch.finish()
     assert project.starts() == ["a.es.0", "a.eu.0", "eval:a.es.0", "eval:a.eu.0"]
     assert len(jobs(project)) == 2
 
