@@ -1,0 +1,33 @@
+"""The manual's YAML is accepted as it stands. tests/clusters/slurm runs the tutorial."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from expgrid.sites.load import choose_site
+from harness.grids import load
+
+ROOT = Path(__file__).parents[2]
+PAGES = ["gpus", "migrating", "oar", "reports", "slurm", "ssh-docker", "tutorial", "workers"]
+INPUTS = ["train.py", "eval.py", "data/es", "data/eu", "data/no"]
+REST_OF_A_GRID = "experiments: {a: {}}\nstages: {train: {command: train}}\n"
+
+
+@pytest.mark.parametrize("page", ["config/README.md", *(f"docs/{name}.md" for name in PAGES)])
+def test_each_example_is_a_valid_file(tmp_path, page):
+    for folder in ("config", "data"):
+        (tmp_path / folder).mkdir()
+    for name in INPUTS:
+        (tmp_path / name).touch()
+    examples = re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert examples
+    for text in examples:
+        if text.startswith("# config/sites.yaml"):
+            (tmp_path / "config/sites.yaml").write_text(text)
+            name = text.splitlines()[1].removesuffix(":")
+            assert choose_site(tmp_path, name).name == name
+        else:
+            assert load(
+                tmp_path, REST_OF_A_GRID + text if text.startswith("report:") else text
+            ).runs
