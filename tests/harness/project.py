@@ -55,9 +55,11 @@ class Backend:
 
     def submissions(self, project):
         """How many jobs the scheduler has been given by this project, where there is one."""
+        assert self.name == "local", "a cluster must count them"
 
     def live_jobs(self, project):
         """How many of them it still has, where there is one."""
+        assert self.name == "local", "a cluster must count them"
 
 
 @dataclass
@@ -225,6 +227,7 @@ class Project:
 
     def wait_until_holding(self, *names):
         """Until each gives a pulse from now on."""
+        assert names
         before = {name: len(self.pulses(name)) for name in names}
         try:
             wait_for(

@@ -63,4 +63,5 @@ def test_the_mlp_stopped_and_resumed_equals_an_unbroken_run(tmp_path):
     assert stopped.wait() == 1
     assert train("broken").wait() == train("whole").wait() == 0
     broken, whole = (np.load(tmp_path / name / "model.npz") for name in ("broken", "whole"))
+    assert len(whole) > 1
     assert all(np.array_equal(broken[key], whole[key]) for key in whole)

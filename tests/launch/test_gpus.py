@@ -79,8 +79,8 @@ def test_allowed_cards_are_shared_by_declared_memory_and_too_much_is_refused(pro
 
     project.snakemake("--config", "cpu=true")
     assert project.devices()["three.0"] == ""
-    for spans in spans_by_device(project).values():
-        assert all(len(tasks) == 1 for tasks in company(spans) if "train/both.0" in tasks)
+    groups = [tasks for spans in spans_by_device(project).values() for tasks in company(spans)]
+    assert {len(tasks) for tasks in groups if "train/both.0" in tasks} == {1}
 
 
 def test_a_colleagues_card_is_left_alone_and_the_wait_survives_the_controller(project):

@@ -103,14 +103,6 @@ def test_a_change_while_the_tables_are_written_voids_it(finished, monkeypatch):
     assert not is_fresh(finished)
 
 
-def test_a_record_that_was_torn_during_a_launch_is_not_taken_from_memory(finished):
-    project = finished.open()
-    earlier = project.plan().inventory
-    CHANGES["torn record"](finished)
-    links_and_tables.refresh_links_and_tables(project, earlier)
-    assert finished.table("runs")[0]["state"] == "failed"
-
-
 def test_a_task_that_starts_voids_it(finished):
     finished.expgrid("reset", "eval/a.0")
     assert is_fresh(finished)

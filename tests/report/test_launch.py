@@ -56,9 +56,11 @@ def test_drawings_beside_a_live_launch_and_its_plain_lines(project):
     assert re.search(r"^\[[\d:]{8} 6/6\] eval/slow.de.0 done in", text, re.MULTILINE)
     assert "localrule mine:" in text
     assert "Error in rule mine:" in text
-    for noise in ("\x1b", "Job stats", "Reason:", "Select jobs", "Error in rule train", "rule all"):
+    logged = "".join(path.read_text() for path in project.root.glob(".snakemake/log/*"))
+    for noise in ("\x1b", "Job stats", "Reason:", "Select jobs", "Error in rule train", "Rule: all"):
         assert noise not in text
-    assert "eval/slow.de.0" in "".join(p.read_text() for p in project.root.glob(".snakemake/log/*"))
+        assert noise == "\x1b" or noise in logged
+    assert "eval/slow.de.0" in logged
     assert "0.6250" in (project.root / "results/tables/report.html").read_text()
 
 

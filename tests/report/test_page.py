@@ -104,7 +104,7 @@ def test_a_grid_without_metrics_has_a_page(stage):
 
 def test_it_is_written_again_only_after_a_change(stage, monkeypatch):
     staged, drawn = stage(), []
-    monkeypatch.setattr(content, "render", lambda _, mark: drawn.append(mark) or mark)
+    monkeypatch.setattr(content, "render", lambda _: drawn.append(1) or "page")
     changes = [
         lambda: None,
         lambda: staged.finish("train/net.*"),

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from expgrid.cli.common import add_project_options, open_project
 from expgrid.errors import UserError, describe
+from expgrid.report.freshness import is_shown
 from expgrid.report.links_and_tables import write_tables
 from expgrid.report.measurements import Measurements
 from expgrid.report.tables.latex import as_latex
@@ -53,7 +54,8 @@ def run(arguments: Namespace) -> None:
     project = open_project(arguments)
     measurements = Measurements(project.plan())
     try:
-        write_tables(measurements)
+        if not is_shown(measurements.plan):
+            write_tables(measurements)
     except OSError as error:  # a colleague's folder, say: the table can still be printed
         print(f"warning: {describe(error)}", file=sys.stderr)
     request = make_request(

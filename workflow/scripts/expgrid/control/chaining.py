@@ -31,9 +31,9 @@ def submit_chained(launch: Launch, unit: Unit) -> bool:
 
 
 def _see_through(launch: Launch, unit: Unit) -> bool:
-    """Slurm cannot wait for work that is not its own, so we do."""
+    """A scheduler cannot wait for work that is not its own, so we do."""
     verdict: queue.SimpleQueue[bool] = queue.SimpleQueue()
-    launch.dispatcher.watch(unit.execution, verdict.put)
+    launch.start(unit, {}, verdict.put)
     return verdict.get()
 
 

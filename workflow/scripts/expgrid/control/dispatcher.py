@@ -7,20 +7,17 @@ Schedulers are asked seldom, and only to learn of jobs that ended without a verd
 from __future__ import annotations
 
 import os
-import subprocess
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from expgrid.backends.answers import JobStatus, Refused, TryLater, Unreachable
-from expgrid.backends.api import Scheduler
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.queries import by_scheduler, query_all
-from expgrid.backends.registry import backend_named, scheduler_named
+from expgrid.backends.registry import scheduler_named
 from expgrid.backends.requests import Allocation
 from expgrid.errors import describe
-from expgrid.runner import command_line
 from expgrid.store import verdict
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Record, Submission, TaskFile, has_verdict
@@ -72,7 +69,6 @@ class _Watch:
     execution: Execution
     task: TaskFile
     on_end: Callable[[bool], None]
-    follower: subprocess.Popen[bytes] | None = None
     told_after: int = 0
     """The attempt after which the scheduler was last told of a hand-back."""
 
@@ -138,8 +134,6 @@ class Dispatcher:
             self._finish(watch, record)
         elif submission := execution.submission():
             self._tell_of_hand_back(watch, record, submission)
-        elif not isinstance(backend_named(watch.task["backend"]), Scheduler):
-            self._follow_locally(watch)
         elif (team := Team.of(execution)) and not team.may_continue():
             team.wind_up()
         elif execution.has("cancel"):
@@ -158,13 +152,6 @@ class Dispatcher:
             scheduler = scheduler_named(submission["backend"])
             if scheduler.after_hand_back(watch.execution, submission):
                 watch.told_after = record["attempts"]
-
-    def _follow_locally(self, watch: _Watch) -> None:
-        """Work that began on this machine ends here, whatever this launch's back end."""
-        if watch.follower is None:
-            watch.follower = subprocess.Popen([*command_line.COMMAND, watch.execution.path])
-        elif watch.follower.poll() is not None:
-            self._end(watch, is_done=watch.follower.returncode == 0)
 
     def _finish(self, watch: _Watch, record: Record) -> None:
         if record["state"] == "done":

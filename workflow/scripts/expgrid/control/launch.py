@@ -15,7 +15,7 @@ from expgrid.control.console import say
 from expgrid.control.dispatcher import Dispatcher
 from expgrid.control.display import Display
 from expgrid.control.invocation import Invocation
-from expgrid.control.local_tasks import LocalTasks, runs_here
+from expgrid.control.local_tasks import LocalTasks
 from expgrid.control.ready_queue import ReadyQueue
 from expgrid.errors import UserError
 from expgrid.plan.project import Project
@@ -68,6 +68,8 @@ class Launch:
                 self._local_tasks.close()
                 if self._has_begun:
                     self._end()
+                self._forget_plan()
+                self.project.forget_tasks()  # or Python's last collections would search them all
 
     def begin(self, stages: Collection[str], taken: Collection[Unit] = ()) -> None:
         """Queue the wanted units of these stages. The driver finds the turn of those `taken`."""
@@ -136,10 +138,10 @@ class Launch:
         if unit.state == "done":  # somebody needs its stamp, which has been deleted
             unit.execution.stamp()
             on_end(True)
-        elif runs_here(unit.execution):
-            self._local_tasks.follow(unit.execution, variables, on_verdict)
-        else:
+        elif isinstance(backend_named(unit.execution.task()["backend"]), Scheduler):
             self.dispatcher.watch(unit.execution, on_verdict)
+        else:  # work that began on this machine ends here, whatever this launch's back end
+            self._local_tasks.follow(unit.execution, variables, on_verdict)
 
     def leave_to_shell_line(self, unit: Unit) -> None:
         """In place of `start`. The follower there waits for any job that the unit still has."""
@@ -192,8 +194,9 @@ class Launch:
         """Returns the plan that the links and tables show."""
         if not self.to_run and freshness.is_shown(self.agenda.plan):
             return self.agenda.plan
-        earlier = self.agenda.plan.inventory
-        # The old plan goes first, or the two together would be the peak of memory.
+        self._forget_plan()  # or it and the new one together would be the peak of memory
+        return refresh_links_and_tables(self.project)
+
+    def _forget_plan(self) -> None:
         self.to_run, self.queue = {}, ReadyQueue()
-        del self.agenda
-        return refresh_links_and_tables(self.project, earlier)
+        vars(self).pop("agenda", None)

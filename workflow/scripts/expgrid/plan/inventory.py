@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -57,22 +56,9 @@ class ExecutionState:
         return tuple(task["read"]) if isinstance(task, dict) and "read" in task else None
 
 
-def take_inventory(
-    store: Store,
-    *,
-    ask_schedulers: bool = True,
-    earlier: Mapping[str, ExecutionState] | None = None,
-) -> dict[str, ExecutionState]:
-    """By execution key. Reads only, and asks each scheduler at most once.
-
-    What is as it was in an `earlier` inventory is shared with it, to save memory.
-    """
-    inventory = {}
-    for execution in store.executions():
-        found = _as_recorded(execution)
-        if earlier and (known := earlier.get(execution.key)) and _is_same_result(known, found):
-            found = known
-        inventory[found.execution.key] = found
+def take_inventory(store: Store, *, ask_schedulers: bool = True) -> dict[str, ExecutionState]:
+    """By execution key. Reads only, and asks each scheduler at most once."""
+    inventory = {execution.key: _as_recorded(execution) for execution in store.executions()}
     unfinished = [found for found in inventory.values() if found.is_live or not found.summary]
     submissions = [(f.execution, s) for f in unfinished if (s := f.execution.submission())]
     if ask_schedulers:
@@ -93,11 +79,6 @@ def _as_recorded(execution: Execution) -> ExecutionState:
     return ExecutionState(
         execution, summary, is_retired, summary.state, summary.reason, summary.detail
     )
-
-
-def _is_same_result(known: ExecutionState, found: ExecutionState) -> bool:
-    is_unchanged = known.summary == found.summary and known.is_retired == found.is_retired
-    return is_unchanged and known.state == "done"
 
 
 def _observe(found: ExecutionState, job: JobStatus | None) -> ExecutionState:

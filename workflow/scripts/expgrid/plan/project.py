@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -54,20 +53,22 @@ class Project:
         site = self.stage_site(backend, task.stage.name)
         return TaskRequest(task, self.resources(task), site, partial(self._where_requested, task))
 
+    def forget_tasks(self) -> None:
+        """They are worked out again if they are needed."""
+        vars(self).pop("selected_runs", None)
+        for cached in ("runs", "tasks"):
+            vars(self.grid).pop(cached, None)
+
     def validate(self) -> None:
         """Raise every error that the grid and the options can still hold."""
         _ = self.selected_runs, self.grid.tasks
 
     @gc_paused()
-    def inventory(
-        self, *, ask_schedulers: bool = True, earlier: Mapping[str, ExecutionState] | None = None
-    ) -> dict[str, ExecutionState]:
+    def inventory(self, *, ask_schedulers: bool = True) -> dict[str, ExecutionState]:
         self.validate()
         self.grid.hasher.save_cache()
-        return take_inventory(self.store, ask_schedulers=ask_schedulers, earlier=earlier)
+        return take_inventory(self.store, ask_schedulers=ask_schedulers)
 
     @gc_paused()
-    def plan(
-        self, *, ask_schedulers: bool = True, earlier: Mapping[str, ExecutionState] | None = None
-    ) -> Plan:
-        return Plan(self.grid, self.inventory(ask_schedulers=ask_schedulers, earlier=earlier))
+    def plan(self, *, ask_schedulers: bool = True) -> Plan:
+        return Plan(self.grid, self.inventory(ask_schedulers=ask_schedulers))

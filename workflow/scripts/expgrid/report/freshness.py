@@ -15,16 +15,17 @@ import msgspec
 
 import expgrid
 from expgrid.plan.units import Plan, Unit
+from expgrid.report.dag.drawing import has_graphviz
 from expgrid.report.metrics import metrics_path
 from expgrid.store import files
 
 TABLES = ("tables/runs.csv", "tables/summary.csv", "tables/report.html")
 
 
-def is_shown(plan: Plan) -> bool:
+def is_shown(plan: Plan, made_from: str = "") -> bool:
     """Whether the links and tables are those of this plan."""
     receipt = files.read_json(_path(plan))
-    return isinstance(receipt, list) and receipt == [sources(plan), _views(plan)]
+    return isinstance(receipt, list) and receipt == [made_from or sources(plan), _views(plan)]
 
 
 def sources(plan: Plan) -> str:
@@ -35,7 +36,8 @@ def sources(plan: Plan) -> str:
         stored = hashlib.sha256(msgspec.msgpack.encode(records)).hexdigest()
     except UnicodeError:  # a file name that is not UTF-8
         stored = repr(records)
-    return _digest([grid.source.name, grid.document.text, _CODE, stored, *_results(plan.units)])
+    tools = f"{_CODE} {has_graphviz()}"
+    return _digest([grid.source.name, grid.document.text, tools, stored, *_results(plan.units)])
 
 
 def save_receipt(plan: Plan, made_from: str) -> None:

@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Mapping
 from contextlib import suppress
 
 from expgrid.errors import UserError, describe
 from expgrid.gc_pause import gc_paused
-from expgrid.plan.inventory import ExecutionState
 from expgrid.plan.project import Project
 from expgrid.plan.units import Plan
-from expgrid.report.freshness import TABLES, save_receipt, sources
+from expgrid.report.freshness import TABLES, is_shown, save_receipt, sources
 from expgrid.report.measurements import Measurements
 from expgrid.report.results import runs_csv, summary_csv
 from expgrid.store import files
@@ -21,15 +19,13 @@ from expgrid.store.links import Links
 
 
 @gc_paused()
-def refresh_links_and_tables(
-    project: Project, earlier: Mapping[str, ExecutionState] | None = None
-) -> Plan:
-    """Returns the plan that they now show. `earlier` is as for `take_inventory`."""
-    plan = project.plan(ask_schedulers=False, earlier=earlier)
-    made_from = sources(plan)
-    refresh_links(plan)
-    write_tables(Measurements(plan))
-    save_receipt(plan, made_from)
+def refresh_links_and_tables(project: Project) -> Plan:
+    """Returns the plan that they now show."""
+    plan = project.plan(ask_schedulers=False)
+    if not is_shown(plan, made_from := sources(plan)):
+        refresh_links(plan)
+        write_tables(Measurements(plan))
+        save_receipt(plan, made_from)
     return plan
 
 
@@ -54,9 +50,9 @@ def write_tables(measurements: Measurements) -> list[str]:
         _discard(*tables, page)
         raise
     try:
-        from expgrid.report.page.writing import write_page
+        from expgrid.report.page.content import render  # Jinja takes a while to import
 
-        write_page(measurements, page, tables.values())
+        files.write_text(page, render(measurements))
     except Exception as error:  # a picture is never worth a failed launch
         _discard(page)
         why = describe(error) if isinstance(error, UserError | OSError) else repr(error)

@@ -9,6 +9,7 @@ import sys
 from expgrid.errors import UserError, describe
 from expgrid.runner.daemonize import detach, supervise
 from expgrid.runner.follower import follow
+from expgrid.runner.node import node_class
 from expgrid.store.execution import Execution
 
 
@@ -18,7 +19,8 @@ def main(folder: str, token: str | None = None) -> int:
         if token is not None:
             return supervise(execution, token)
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # the controller decides what Ctrl-C means
-        return follow(execution, detach, lambda: os.getppid() == parent)
+        start = None if node_class(execution.task()).is_the_rules_job else detach
+        return follow(execution, start, lambda: os.getppid() == parent)
     except (UserError, OSError) as error:
         print(describe(error), file=sys.stderr)
         return 1

@@ -13,7 +13,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from expgrid.runner.daemonize import GAVE_UP
-from expgrid.runner.node import node_class
 from expgrid.runner.supervisor import Supervisor
 from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.verdict import failure_line
@@ -24,9 +23,9 @@ _ERASE_PROGRESS_BAR = b"\r\x1b[K"
 
 
 def follow(
-    execution: Execution, start: Callable[[Execution], int], is_wanted: Callable[[], bool]
+    execution: Execution, start: Callable[[Execution], int] | None, is_wanted: Callable[[], bool]
 ) -> int:
-    """`start` starts a supervisor, and returns the pipe of its messages."""
+    """`start` starts a supervisor, and returns the pipe of its messages. None: be one ourselves."""
     supervisors = 0
     while is_wanted():
         record = execution.required_record()
@@ -41,7 +40,7 @@ def follow(
             line = failure_line(execution, task["label"], record["reason"], record["detail"])
             sys.stderr.write(f"{line}\n")
             return 1
-        if node_class(task).is_the_rules_job:
+        if start is None:
             return Supervisor(execution).run()
         supervisors += 1
         if supervisors > _MOST_SUPERVISORS or not _relay(execution, start(execution), is_wanted):

@@ -37,7 +37,7 @@ _MOST_MATRIX_ROWS = 60
 _MOST_CAUSES = 30
 
 
-def render(measurements: Measurements, fingerprint: str) -> str:
+def render(measurements: Measurements) -> str:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -47,7 +47,6 @@ def render(measurements: Measurements, fingerprint: str) -> str:
     )
     environment.globals.update(states=states, count=count, abridge=abridge)
     return environment.get_template("report.html").render(
-        fingerprint=fingerprint,
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
         results=_results(measurements),
         dag=_dag(measurements.plan),
