@@ -1,8 +1,11 @@
 """The workflow as a `module` of somebody else's Snakefile."""
 
 import textwrap
+from pathlib import Path
 
 import pytest
+
+from expgrid import bundled
 
 GRID = """
 axes: {lang: [es, no]}
@@ -114,3 +117,12 @@ def test_what_cannot_work_is_refused_before_any_task_starts(project, how, messag
     parent(project, **how)
     assert message in project.snakemake(code=1).err
     assert not (project.root / "results").exists()
+
+
+def test_the_manuals_snakefile_runs(project):
+    page = Path(bundled("docs/modules.md")).read_text()
+    project.write("workflow/Snakefile", page.split("```")[1].removeprefix("python"))
+    project.grid(GRID)
+    project.snakemake()
+    assert project.starts() == EACH_ONCE
+    assert len((project.root / "sizes.txt").read_text().splitlines()) == 2

@@ -57,7 +57,14 @@ def test_drawings_beside_a_live_launch_and_its_plain_lines(project):
     assert "localrule mine:" in text
     assert "Error in rule mine:" in text
     logged = "".join(path.read_text() for path in project.root.glob(".snakemake/log/*"))
-    for noise in ("\x1b", "Job stats", "Reason:", "Select jobs", "Error in rule train", "Rule: all"):
+    for noise in (
+        "\x1b",
+        "Job stats",
+        "Reason:",
+        "Select jobs",
+        "Error in rule train",
+        "Rule: all",
+    ):
         assert noise not in text
         assert noise == "\x1b" or noise in logged
     assert "eval/slow.de.0" in logged
