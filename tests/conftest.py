@@ -7,7 +7,7 @@ import pytest
 
 from harness.project import Backend, Project
 
-CLUSTERS = ("slurm", "oar", "pool")
+CLUSTERS = ("slurm", "oar", "pool", "gridengine")
 
 # Under nohup or `&`, launches would inherit that these are ignored. A handler is not inherited.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):

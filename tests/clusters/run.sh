@@ -6,7 +6,7 @@ cd "$(dirname "$0")/../.."
 echo "The cluster tests need root and a disposable Debian 12 machine: they install packages,"
 echo "add users and start servers on loopback."
 [[ $EUID == 0 ]] || { echo "Not root; stopping." >&2; exit 1; }
-(($#)) || set -- slurm oar pool
+(($#)) || set -- slurm oar pool gridengine
 export EXPGRID_LAB=${EXPGRID_LAB:-/tmp/expgrid-lab}
 umask 022
 
