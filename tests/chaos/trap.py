@@ -11,7 +11,7 @@ import subprocess
 import sys
 from contextlib import suppress
 
-_SUBMITS = r"\b(sbatch|oarsub) (?!--version)|expgrid\.runner "
+_SUBMITS = r"\b(sbatch|oarsub|qsub) (?!--version)|expgrid\.runner "
 
 
 def _die_if_armed(wait):

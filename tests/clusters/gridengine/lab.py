@@ -17,11 +17,11 @@ def _cell():
     return dict(re.findall(r"export (\w+)=(.*)", (FOLDER / "env").read_text()))
 
 
-def gridengine(command, *words, user=None):
+def gridengine(command, *words, user=None, check=True):
     """As the cluster's administrator, unless `user` is given."""
     how = {"user": user, "cwd": "/tmp", "env": {"PATH": "/usr/bin:/bin", **_cell()}}
     done = subprocess.run([command, *words], capture_output=True, text=True, check=False, **how)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.returncode == 0 or not check, done.stdout + done.stderr
     return done.stdout.strip()
 
 
