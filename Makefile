@@ -18,7 +18,7 @@ test-oldest:
 	$(VENV)/oldest/bin/pytest -n 3 --dist worksteal --ignore tests/promises/test_upgrade.py \
 		tests/launch tests/promises tests/report/test_launch.py
 
-# CLUSTERS="slurm oar pool" by default.
+# CLUSTERS="slurm oar pool gridengine" by default.
 test-clusters: $(VENV)/.installed-test
 	tests/clusters/run.sh $(CLUSTERS)
 

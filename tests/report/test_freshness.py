@@ -96,10 +96,14 @@ def test_an_input_that_was_only_touched_is_read_once_more(finished, monkeypatch)
 
 
 def test_a_change_while_the_tables_are_written_voids_it(finished, monkeypatch):
-    monkeypatch.setattr(
-        links_and_tables, "write_tables", lambda _: CHANGES["torn record"](finished)
-    )
+    def write_and_edit(measurements, write=links_and_tables.write_tables):
+        write(measurements)
+        CHANGES["edited metrics"](finished)
+
+    CHANGES["deleted table"](finished)
+    monkeypatch.setattr(links_and_tables, "write_tables", write_and_edit)
     links_and_tables.refresh_links_and_tables(finished.open())
+    assert finished.table("runs")
     assert not is_fresh(finished)
 
 

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
+import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 from expgrid.backends.answers import JobStatus, Refused, Unreachable
 from expgrid.store.execution import Execution
@@ -20,24 +23,29 @@ def call(
 ) -> subprocess.CompletedProcess[str]:
     """Raises Unreachable if the command gave no answer at all."""
     try:
-        answer = subprocess.run(
+        process = subprocess.Popen(
             command,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             text=True,
             errors="replace",
             env=env,
             cwd=cwd,
-            timeout=_TIMEOUT_SECONDS,
             start_new_session=True,  # Ctrl-C must not cut a submission short
         )
     except OSError as error:
         raise Unreachable(f"{command[0]}: {error.strerror}") from None
-    except subprocess.TimeoutExpired:
-        raise Unreachable(f"{command[0]} does not answer") from None
-    if answer.returncode < 0:
+    with process:
+        try:
+            stdout, stderr = process.communicate(timeout=_TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            with suppress(OSError):
+                os.killpg(process.pid, signal.SIGKILL)  # a site's script may hang in a child
+            raise Unreachable(f"{command[0]} does not answer") from None
+    if process.returncode < 0:
         raise Unreachable(f"{command[0]} was killed")
-    return answer
+    return subprocess.CompletedProcess(command, process.returncode, stdout, stderr)
 
 
 def one_line(text: str) -> str:
