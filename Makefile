@@ -12,11 +12,12 @@ demo: $(VENV)/.installed bytecode
 test: $(VENV)/.installed-test bytecode
 	$(VENV)/bin/pytest -n 3 --dist worksteal
 
-# The tests that start Snakemake, on the oldest release that pyproject.toml allows.
+# The tests of the adapter, on the oldest Snakemake that pyproject.toml allows.
 test-oldest:
 	$(MAKE) $(VENV)/oldest/.installed-test VENV=$(VENV)/oldest PINNED='snakemake==9.20.0'
-	$(VENV)/oldest/bin/pytest -n 3 --dist worksteal --ignore tests/promises/test_upgrade.py \
-		tests/launch tests/promises tests/report/test_launch.py
+	$(VENV)/oldest/bin/pytest -n 3 --dist worksteal tests/promises/test_resuming.py \
+		$(patsubst %,tests/launch/test_%.py,engine executors flags modules) \
+		tests/report/test_launch.py tests/stored/test_first_release.py
 
 # CLUSTERS="slurm oar pool gridengine" by default.
 test-clusters: $(VENV)/.installed-test

@@ -81,11 +81,18 @@ rule count:
 """
 
 
-@pytest.mark.parametrize(("rules", "count"), [(AFTER_EVERYTHING, "4"), (CHECKPOINT, "1")])
+INDIRECTLY = AFTER_EVERYTHING.replace("grid.everything", "lambda w: grid.everything(w)")
+
+
+@pytest.mark.parametrize(
+    ("rules", "count"),
+    [(AFTER_EVERYTHING, "4"), (INDIRECTLY, "4"), (CHECKPOINT, "1")],
+    ids=["everything", "indirectly", "checkpoint"],
+)
 def test_rules_that_need_the_whole_dag_get_it(project, rules, count):
     project.grid(GRID)
     append(project, rules)
-    project.snakemake("--", "all", "count")
+    project.snakemake("--cores", "8", "--", "all", "count")
     assert (project.root / "count.txt").read_text().strip() == count
     assert project.starts() == EACH_ONCE
 
@@ -103,3 +110,28 @@ def test_a_rule_of_the_users_own_brings_back_a_deleted_stamp_and_retrains_nothin
     append(project, AFTER_EVERYTHING.replace("grid.everything", 'grid.stamps("train")'))
     project.snakemake("count.txt")
     assert (project.root / "count.txt").read_text().strip() == "4"
+
+
+def test_tasks_run_although_the_users_file_behind_them_seems_current(project):
+    project.grid(GRID)
+    append(project, AFTER_EVERYTHING.replace("grid.everything", 'grid.stamps("eval")'))
+    project.write("count.txt", "from a git clone")
+    project.snakemake("--", "all", "count")
+    assert project.starts() == EACH_ONCE
+    assert (project.root / "count.txt").read_text().strip() == "4"
+
+
+def test_snakemakes_retries_neither_repeat_a_task_nor_hang(project):
+    project.grid(GRID.replace("touch {dir}/model", "false"))
+    assert "a stage has its own key" in project.snakemake("--retries", "2", code=1).err
+    assert project.starts() == ["a.0", "a.1"]
+
+
+def test_a_folder_that_cannot_be_written_stops_only_its_own_tasks(project):
+    project.grid("""
+        experiments: {a: {}}
+        stages: {other: {command: TRACE_eval}, first: {command: TRACE}}
+    """)
+    project.write("results/store/first", "a file in the way")
+    assert "first/a.0: " in project.snakemake("--cores", "1", code=1).err
+    assert project.starts() == ["eval:a.0"]

@@ -83,7 +83,7 @@ def test_a_forked_runner_carries_nothing_over_from_the_task_before(project):
     }
 
 
-def test_many_tasks_at_once_need_few_open_files(project):
+def test_more_tasks_run_at_once_than_the_soft_limit_on_open_files_would_allow(project):
     project.grid("""
         replicas: 16
         experiments: {a: {}}
@@ -92,5 +92,5 @@ def test_many_tasks_at_once_need_few_open_files(project):
             command: TRACE; until [ $(wc -l < trace/starts) = 16 ]; do sleep 0.2; done
             resources: {time: 60s}
     """)
-    project.run("sh", "-c", "ulimit -Sn 48; snakemake --cores 16")
+    project.run("sh", "-c", "ulimit -Sn 20; snakemake --cores 16")
     assert len(project.starts()) == 16

@@ -78,6 +78,7 @@ def test_ctrl_c_stops_local_tasks_and_leaves_submitted_ones(project):
         assert "expgrid cancel" in launch.text
         project.wait_until_holding("a.es.0", "a.eu.0")
     assert "Traceback" not in launch.text
+    assert "Error in rule" not in launch.text
     assert len(project.table("runs")) == 2
 
 

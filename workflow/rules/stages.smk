@@ -14,6 +14,7 @@ for stage in grid.stages:
         wildcard_constraints:
             execution="[0-9a-f]+-[0-9a-f]+",
         priority: stage.priority
+        retries: 0
         conda:
             "../envs/commands.yaml"
         threads: stage.threads

@@ -10,7 +10,7 @@ from expgrid.plan.units import Unit
 
 
 def submit_chained(launch: Launch, unit: Unit) -> bool:
-    """Submit a prepared unit whose needs have been handed over. False if it or one has failed."""
+    """Submit a prepared unit whose needs have been submitted. False if it or one has failed."""
     execution, task = unit.execution, unit.execution.task()
     if task["backend"] != launch.invocation.backend:
         return _see_through(launch, unit)

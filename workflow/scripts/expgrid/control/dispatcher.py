@@ -165,7 +165,7 @@ class Dispatcher:
             watch.on_end(is_done)
 
     def ask_about(self, executions: Sequence[Execution]) -> None:
-        """One query per scheduler. Jobs that have ended are settled."""
+        """One query per scheduler. Jobs that have ended with no verdict get one."""
         submitted = [(e, submission) for e in executions if (submission := e.submission())]
         statuses = query_all(submitted)
         for scheduler, group in by_scheduler(submitted).items():

@@ -58,8 +58,8 @@ class Launch:
         if not os.path.isdir(self.project.store.results):
             self.project.validate()  # a faulty grid leaves no folder behind
         with launch_lock(self.project.store):
-            self.agenda = Agenda(self.project, self.invocation)
             signal.signal(signal.SIGINT, self._local_tasks.on_interrupt)
+            self.agenda = Agenda(self.project, self.invocation)
             try:
                 yield
             finally:
@@ -128,9 +128,9 @@ class Launch:
     def start(self, unit: Unit, variables: dict[str, str], on_end: Callable[[bool], None]) -> None:
         """See a prepared unit to its verdict. `variables` are for a command on this machine."""
 
-        def on_verdict(is_done: bool) -> None:
+        def on_verdict(is_done: bool, agenda: Agenda = self.agenda) -> None:
             with suppress(OSError, UserError):
-                if not is_done and second_chances.renew_if_it_had_failed(self.agenda, unit):
+                if not is_done and second_chances.renew_if_it_had_failed(agenda, unit):
                     return self.start(unit, variables, on_end)
             self.display.ended(unit)
             return on_end(is_done)
@@ -144,7 +144,7 @@ class Launch:
             self._local_tasks.follow(unit.execution, variables, on_verdict)
 
     def leave_to_shell_line(self, unit: Unit) -> None:
-        """In place of `start`. The follower there waits for any job that the unit still has."""
+        """In place of `start`. The follower there waits for any job that it still has."""
         if unit.is_live and unit.execution.submission():
             self.dispatcher.watch(unit.execution, lambda _: None)
 

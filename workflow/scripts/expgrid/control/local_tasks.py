@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import resource
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,6 +15,8 @@ from expgrid.errors import UserError, describe
 from expgrid.runner.follower import follow
 from expgrid.runner.forkserver import ForkServer
 from expgrid.store.execution import Execution
+
+_SPARE_FILES = 100
 
 
 class LocalTasks:
@@ -35,7 +38,8 @@ class LocalTasks:
             finally:
                 on_end(is_done)
 
-        threading.Thread(target=see_through, name=execution.key, daemon=True).start()
+        _allow_open_files(_SPARE_FILES + 2 * threading.active_count())
+        threading.Thread(target=see_through, name="follower", daemon=True).start()
 
     def on_interrupt(self, *_: object) -> None:
         """The first Ctrl-C lets commands save, the second kills them, the third stops waiting."""
@@ -51,6 +55,9 @@ class LocalTasks:
         if self.interrupts and (stopping := self._live()):
             say("Waiting for local tasks to save and stop; press Ctrl-C again to kill them.")
             cancel(stopping)
+        for thread in threading.enumerate():
+            if self.interrupts and thread.name == "follower":
+                thread.join()  # so that its report does not come after the launch's last lines
 
     def _live(self) -> list[Execution]:
         return [
@@ -58,6 +65,12 @@ class LocalTasks:
             for execution in self._executions()
             if execution.state() in ("queued", "running") and runs_here(execution)
         ]
+
+
+def _allow_open_files(needed: int) -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(needed, hard), hard))
 
 
 def runs_here(execution: Execution) -> bool:

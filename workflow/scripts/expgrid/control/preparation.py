@@ -1,4 +1,4 @@
-"""Write a unit's folder, so that a node can run it with no knowledge of the grid."""
+"""Write an execution's folder, so that a node can run it with no knowledge of the grid."""
 
 from __future__ import annotations
 

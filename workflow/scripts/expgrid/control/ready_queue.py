@@ -33,7 +33,8 @@ class ReadyQueue:
         return [ready[0][1] for ready in self._ready.values() if ready]
 
     def take(self, head: Unit) -> None:
-        heapq.heappop(self._ready[_kind(head)])
+        _, first = heapq.heappop(self._ready[_kind(head)])
+        assert first is head
 
     def finished(self, execution_id: str) -> None:
         for dependent in self._dependents.pop(execution_id, ()):
@@ -47,4 +48,6 @@ class ReadyQueue:
 
 def _kind(unit: Unit) -> Hashable:
     """Units of one kind ask for the same resources."""
-    return unit.task.stage, *unit.task.overrides(), len(unit.task.team), unit.is_live
+    task = unit.task
+    overridden = repr(task.resources()) if task.file.overrides and task.overrides() else ""
+    return task.stage, overridden, len(task.team), unit.is_live

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 
 from expgrid.backends.answers import JobStatus
+from expgrid.backends.commands import one_line
 from expgrid.backends.endings import record_lost_ending
 from expgrid.control.agenda import Agenda
 from expgrid.plan.units import Unit
@@ -25,7 +26,7 @@ def renew_if_it_had_failed(agenda: Agenda, unit: Unit) -> bool:
     return True
 
 
-def wants_another_job(unit: Unit) -> bool:
+def wants_another_job(unit: Unit, complaint: str | None) -> bool:
     """After a failed job that Snakemake has submitted: whether slices or retries are left."""
     if unit.is_live:
         return False
@@ -34,6 +35,6 @@ def wants_another_job(unit: Unit) -> bool:
         before["handed_back"] = None
         unit.execution.save(before)
         return True
-    ending = JobStatus("ended", detail="the executor reports a failure")
+    ending = JobStatus("ended", detail=one_line(complaint or "the executor reports a failure"))
     record = record_lost_ending(unit.execution, ending)
     return record is not None and record["state"] == "queued"

@@ -61,14 +61,12 @@ class Adapter:
             self._adjust(invocation, has_scripts=has_scripts)
             targets.take_over_stages(workflow, self._grid)
             launch = Launch(state.project, invocation)
-            state.follow(
-                launch, is_fed=invocation.is_real and targets.can_feed(workflow, self._grid)
-            )
+            state.follow(launch, is_fed=invocation.is_real and targets.can_feed(workflow, state))
             plugins |= with_queue(workflow, state, plugins)
             if invocation.is_real:
                 plugins["executor_plugin"] = with_tasks(executor, state, has_scripts=has_scripts)
             try:
-                with launch.running(), log_filter.filtering(workflow, state):
+                with log_filter.filtering(workflow, state), launch.running():
                     gc.freeze()  # until the launch ends: a collection of the plan finds nothing
                     try:
                         return execute(**plugins)
@@ -106,7 +104,12 @@ class Adapter:
             plan = state.agenda.plan  # here, because errors in input functions get a traceback
         internals.keep_no_metadata(workflow, state.stage_of)
         internals.label_jobs(workflow.dag, self._task_name)
-        if state.launch is None:
+        internals.create_no_logs(workflow.dag, state.stage_of)
+        if state.launch and state.launch.invocation.is_real:
+            internals.insist_on(
+                workflow.dag, (state.stamp(u) for u in plan.units if u.state != "done")
+            )
+        elif state.launch is None:
             times = {
                 state.stamp(unit): (unit.task.stage.name, history[0].started, history[-1].ended)
                 for unit in plan.units

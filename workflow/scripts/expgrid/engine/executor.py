@@ -72,12 +72,9 @@ class RunsTasks(AbstractExecutor):  # type: ignore[misc]
         """A job that Snakemake has submitted is one attempt, and the task may have more."""
         job, unit = job_info.job, self.state.unit_of(job_info.job)
         is_attempt = unit and self.launch.agenda.backend.is_submitted_by_snakemake
-        if unit and is_attempt and not self.launch.was_interrupted:
-            if wants_another_job(unit):
-                internals.ask_for_resources_again(job)
-                return super().run_jobs([job])  # type: ignore[no-any-return]
-            if msg and unit.execution.state() != "failed":  # or else its record says why
-                say(f"{unit}: {msg.strip()}")
+        if unit and is_attempt and not self.launch.was_interrupted and wants_another_job(unit, msg):
+            internals.ask_for_resources_again(job)
+            return super().run_jobs([job])  # type: ignore[no-any-return]
         return super().report_job_error(job_info, msg, **more)  # type: ignore[no-any-return]
 
     def handle_job_error(self, job: SnakemakeJob) -> None:

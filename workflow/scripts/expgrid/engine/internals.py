@@ -6,7 +6,7 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from logging import LogRecord
 from typing import Any, TypeVar
 
@@ -24,6 +24,11 @@ _relied_on: list[tuple[str, str]] = []
 def _relies_on(owner: str, names: str) -> Callable[[F], F]:
     _relied_on.extend((owner, name) for name in names.split())
     return lambda function: function
+
+
+# Snakefiles commonly use these, but no interface promises them.
+_relies_on(_WORKFLOW, "async_run global_resources local_exec localrules register_resource")
+_relies_on("snakemake.rules:Rule", "is_checkpoint norun")
 
 
 def require_supported_snakemake() -> None:
@@ -115,6 +120,22 @@ def limit_cores(workflow: Any, cores: int) -> None:
 # items again at each poll and keeps finished jobs, so a task's cost would grow with the grid.
 
 
+@_relies_on("snakemake.rules:Rule", "input")
+def swap_input_function(rule: Any, old: Callable[..., Any], new: Callable[..., Any]) -> bool:
+    """An input function is not told which rule asks. Returns whether the rule had `old`."""
+    places = [n for n, item in enumerate(rule.input) if old in (item, getattr(item, "callable", 0))]
+    for place in places:
+        rule.input[place] = new
+    return bool(places)
+
+
+@_relies_on(_DAG, "forcefiles")
+def insist_on(dag: Any, stamps: Iterable[str]) -> None:
+    """Snakemake skips a missing input if what is made from it seems current. -R would also make
+    each of these a target."""
+    dag.forcefiles.update(stamps)
+
+
 @_relies_on(_DAG, "_len _jobid")
 def expect_jobs(dag: Any, jobs: int) -> int:
     """Snakemake ends at once if it counts none. Returns the first job id that is free."""
@@ -166,10 +187,10 @@ def jobs_behind_targets(dag: Any) -> Iterator[Any]:
     return jobs
 
 
-@_relies_on("snakemake.jobs:Job", "reset_params_and_resources")
+@_relies_on("snakemake.jobs:Job", "attempt")
 def ask_for_resources_again(job: Any) -> None:
     """`retries:` would do that, but also for failures that no retry is left for."""
-    job.reset_params_and_resources()
+    job.attempt += 1
 
 
 # ---- Snakemake's own metadata, which records replace
@@ -190,6 +211,18 @@ def keep_no_metadata(workflow: Any, rules: Collection[str]) -> None:
             await finished(job)
 
     persistence.started, persistence.finished = started_unless_ours, finished_unless_ours
+
+
+@_relies_on(_DAG, "handle_log")
+def create_no_logs(dag: Any, rules: Collection[str]) -> None:
+    """Snakemake creates a missing log after each job, and aborts the run if the disk refuses."""
+    handle_log = dag.handle_log
+
+    async def handle_log_unless_ours(job: Any) -> None:
+        if job.rule.name not in rules:
+            await handle_log(job)
+
+    dag.handle_log = handle_log_unless_ours
 
 
 @_relies_on("snakemake.persistence:PersistenceBase", "started finished metadata")

@@ -23,12 +23,14 @@ class GridRules:
     def everything(self, _: Wildcards) -> list[str]:
         """The stamps that make the selected part of the grid complete."""
         state = self.state
-        state.wants_everything = True
-        if state.is_fed:
-            return []
         units = [unit for unit in state.agenda.wanted if state.is_in_dag(unit)]
         needed = {need for unit in units for need in (*unit.needs, *unit.trainers)}
         return [state.stamp(unit) for unit in units if unit not in needed]
+
+    def everything_in_turn(self, wildcards: Wildcards) -> list[str]:
+        """Stands for `everything` in a rule that does nothing, and so need not wait for it."""
+        self.state.wants_everything = True
+        return [] if self.state.is_fed else self.everything(wildcards)
 
     def stamps(self, stage: str, names: str = "*") -> Callable[[Wildcards], list[str]]:
         """For the `input:` of a rule of your own: wait for these tasks, and follow their changes.

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -70,31 +70,35 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
     ) -> list[SnakemakeJob]:
         # Snakemake's handler would wait for running jobs, and keep the next launch out for days.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        others = [job for job in selectable_jobs if job not in self._fed]
         free = dict(available_resources)
         selected: list[SnakemakeJob] = []
-        while candidates := [*others, *self._offered.values()]:
-            chosen = self._chooser.select_jobs(candidates, remaining_jobs, free, input_sizes) or []
-            if self._fed.isdisjoint(chosen):
-                selected += chosen
-                break
-            # One at a time, since the unit behind a head may come before the other heads.
-            selected.append(first := max(chosen, key=lambda job: job.priority))
-            free = {name: n - first.scheduler_resources.get(name, 0) for name, n in free.items()}
-            self._take(first, others)
+
+        def choose(candidates: Collection[SnakemakeJob], *, only_first: bool = False) -> bool:
+            if not candidates:
+                return False
+            chosen = self._chooser.select_jobs(list(candidates), remaining_jobs, free, input_sizes)
+            ranked = sorted(chosen or (), key=lambda job: -job.priority)
+            for job in ranked[:1] if only_first else ranked:
+                selected.append(job)
+                for name in free:
+                    free[name] -= job.scheduler_resources.get(name, 0)
+            return bool(chosen)
+
+        others = set(selectable_jobs) - set(self._offered.values())
+        live = {job for job in others if (unit := self._state.unit_of(job)) and unit.is_live}
+        choose(live)  # first, so that limits count them
+        # One at a time, since the unit behind a head may come before the other heads.
+        while choose(self._offered.values(), only_first=True):
+            del self._offered[key := selected[-1].wildcards.execution]
+            self._launch.take(self._state.unit(key))
+            self._workflow.async_run(self._offer_heads())
+        choose(others - live)
         for job in selected:
-            # Under a cluster's executor, ours never sees the jobs of local rules.
+            # Under a cluster's executor, ours never sees the jobs of local rules. If this fails,
+            # so does the shell line, or it finds the files of the same version from before.
             if job.is_local and not self._workflow.local_exec:
                 prepare(self._state, job, is_for_shell_line=True)
         return selected
-
-    def _take(self, job: SnakemakeJob, others: list[SnakemakeJob]) -> None:
-        if job in self._fed:
-            self._launch.take(self._state.unit(job.wildcards.execution))
-            del self._offered[job.wildcards.execution]
-            self._workflow.async_run(self._offer_heads())
-        else:
-            others.remove(job)
 
     async def _finished(self, job: SnakemakeJob) -> None:
         if unit := self._state.unit_of(job):

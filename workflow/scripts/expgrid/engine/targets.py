@@ -6,6 +6,7 @@ from typing import Any
 
 from snakemake.io import is_flagged
 
+from expgrid.engine import internals
 from expgrid.engine.rules import GridRules
 from expgrid.engine.state import State
 from expgrid.errors import UserError
@@ -14,29 +15,34 @@ from expgrid.errors import UserError
 def take_over_stages(workflow: Any, grid: GridRules) -> None:
     """A stage's rule has a wildcard, so Snakemake could neither aim at it nor force it."""
     dag, stages = workflow.dag_settings, grid.state.stage_of.keys()
+    aims = [
+        rule.name
+        for rule in workflow.rules
+        if rule.norun
+        and not rule.output
+        and internals.swap_input_function(rule, grid.everything, grid.everything_in_turn)
+    ]
     dag.forcerun = set(dag.forcerun) - stages
     if named := stages & set(dag.targets):  # `snakemake train`
         if dag.forcetargets:
             raise UserError(f"--force: to run a stage again, write -R {min(named)}")
-        aims = [rule.name for rule in _rules_with_everything(workflow, grid) if rule.norun]
         dag.targets, dag.until = {*dag.targets, *aims[:1]} - named, {*dag.until, *named}
 
 
-def can_feed(workflow: Any, grid: GridRules) -> bool:
+def can_feed(workflow: Any, state: State) -> bool:
     """Whether `grid.everything` can stay out of the DAG, and be fed to it as tasks become ready.
 
     That holds at any size, unless something needs Snakemake itself to know every job beforehand.
     """
     dag = workflow.dag_settings
     return not (
-        any(rule.output or not rule.norun for rule in _rules_with_everything(workflow, grid))
-        or any(map(_changes_the_dag, workflow.rules))
+        any(map(_changes_the_dag, workflow.rules))
         or workflow.deployment_settings.deployment_method
         or workflow.scheduling_settings.prioritytargets
         or dag.batch
         or dag.allowed_rules
         or dag.target_jobs
-        or not {*dag.until, *dag.omit_from} <= grid.state.stage_of.keys()
+        or not {*dag.until, *dag.omit_from} <= state.stage_of.keys()
     )
 
 
@@ -55,14 +61,6 @@ def stages_to_feed(workflow: Any, state: State) -> set[str]:
         if name in omitted or not before[name] <= asked_for:
             asked_for.discard(name)
     return asked_for
-
-
-def _rules_with_everything(workflow: Any, grid: GridRules) -> list[Any]:
-    return [
-        rule
-        for rule in workflow.rules
-        if any(grid.everything in (item, getattr(item, "callable", None)) for item in rule.input)
-    ]
 
 
 def _changes_the_dag(rule: Any) -> bool:

@@ -19,7 +19,7 @@ class LogOffsets(Struct, gc=False):
 
 
 class AttemptSummary(Struct, gc=False):
-    """The fields mean what those of `store.formats.Attempt` do."""
+    """The fields mean what those of `store.record_schema.Attempt` do."""
 
     host: str
     gpus: tuple[str, ...]
@@ -34,7 +34,7 @@ class AttemptSummary(Struct, gc=False):
 
 
 class Summary(Struct, gc=False):
-    """The fields mean what those of `store.formats.Record` do."""
+    """The fields mean what those of `store.record_schema.Record` do."""
 
     format: int
     name: str

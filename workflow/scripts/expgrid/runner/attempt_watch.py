@@ -57,7 +57,7 @@ class AttemptWatch:
             return Ending(None, "lost", "it ended, but its exit status was not written down")
         return Ending(code, kernel_killed=code != 0 and diagnosis.oom_kills() > kills_before)
 
-    def detached(self, command: RemoteAttempt, record: Record, wait: Wait) -> Ending:
+    def remote(self, command: RemoteAttempt, record: Record, wait: Wait) -> Ending:
         attempt = record["history"][-1]
         while not command.has_ended():
             if self._keeper.is_stopping:

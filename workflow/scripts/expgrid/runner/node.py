@@ -53,7 +53,7 @@ class Node:
         return Command.spawn(self.execution, self.task, env, self.descriptors())
 
     def adopt(self, attempt: Attempt) -> RemoteAttempt | None:
-        """The attempt of a runner that died, if this node's attempts are detached."""
+        """The attempt of a runner that died, if this node's attempts are remote."""
         return None
 
     def start_members(

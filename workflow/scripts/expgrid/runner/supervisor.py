@@ -174,8 +174,8 @@ class Supervisor:
     def _recover(self, predecessor: Holder) -> None:
         """The last runner died during an attempt, whose command may have lived on or ended."""
         attempt = self._record["history"][-1]
-        if detached := self._node.adopt(attempt):
-            self._see_through(detached)
+        if remote := self._node.adopt(attempt):
+            self._see_through(remote)
             return self._node.release()
         if attempt["process"] and (command := Command(attempt["process"])).has_survivors():
             if self._token is None:
@@ -196,7 +196,7 @@ class Supervisor:
                 self._orphan_killer.dismiss()
             self._command = self._orphan_killer = None
         else:
-            ending = self._watch.detached(command, self._record, self._wait_because)
+            ending = self._watch.remote(command, self._record, self._wait_because)
         attempt = self._record["history"][-1]
         ended = None if ending.seconds is None else attempt["started"] + ending.seconds
         if ending.code is not None:

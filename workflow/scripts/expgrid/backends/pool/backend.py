@@ -158,10 +158,10 @@ class PoolBackend(Scheduler):
             return JobStatus("unknown", job_id, host, f"{host}: {fault}")
         self._silences.pop(host, None)
         is_new = time.time() - submission["time"] < _START_UP_SECONDS and not record["detail"]
-        is_attended = self._has_runner(execution) or (is_new and not host)
-        detail = "" if is_attended else "its runner has gone; the next launch takes it over"
+        is_watched = self._has_runner(execution) or (is_new and not host)
+        detail = "" if is_watched else "its runner has gone; the next launch takes it over"
         status = JobStatus("running" if host else "queued", job_id, host, detail)
-        return status._replace(unwatched_at=time.time()) if host and not is_attended else status
+        return status._replace(unwatched_at=time.time()) if host and not is_watched else status
 
     def _changes(self, probes: Mapping[Host, HostProbe]) -> list[str]:
         """One warning each time that a host falls out."""

@@ -27,7 +27,7 @@ Requests = Sequence[TaskRequest[PoolSettings]]
 
 
 def probe_now(scripts: dict[Host, str]) -> dict[Host, str]:
-    """A probe of each host and the answer to its script, all at once, and posted for others."""
+    """A probe of each host and the answer to its script, all at once, and cached for others."""
 
     def visit(host: Host) -> str:
         begun = time.time()

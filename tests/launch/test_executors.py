@@ -1,0 +1,54 @@
+"""Snakemake's cluster-generic executor, with a few lines of shell for a scheduler."""
+
+import pytest
+
+GRID = """
+    experiments: {a: {}}
+    stages:
+      prepare: {command: "TRACE_prepare; echo ${IN_JOB-no} > {dir}/in_job", local: true}
+      train:
+        command: |
+          TRACE
+          echo $IN_JOB $EXPGRID_MEM_MB >> {dir}/seen
+          [ $attempt != 1 ] || { echo MemoryError >&2; exit 1; }
+          [ $attempt = 2 ] || touch {dir}/model
+        outputs: [model]
+        resources: {mem: 300M}
+        slices: 2
+        retries: 1
+      eval: {command: "TRACE_eval; exit 3"}
+"""
+START = 'IN_JOB=yes setsid "$1" >/dev/null 2>&1 & echo $! running ${2-} >> jobs; echo $!'
+CUSTOM = {
+    "submit": "sh start.sh {script} {name}",
+    "status": 'touch jobs; while read id rest; do grep -qs "^State:.[RSD]" /proc/$id/status || '
+    'continue; echo "$id $rest"; done < jobs',
+    "cancel": "kill {ids}",
+}
+OWN_COMMAND = [
+    *("--executor", "cluster-generic", "--cluster-generic-submit-cmd", "sh start.sh"),
+    *("--jobs", "2", "--seconds-between-status-checks", "1"),
+]
+
+
+@pytest.mark.parametrize("flags", [["--profile", "custom"], OWN_COMMAND], ids=["ours", "foreign"])
+def test_slices_retries_local_stages_and_a_failure(project, flags):
+    project.write("start.sh", START)
+    project.site(poll="1s", custom=CUSTOM)
+    project.grid(GRID)
+    assert "eval/a.0 failed (exit): exit status 3" in project.snakemake(*flags, code=1).err
+    assert project.starts() == ["a.0", "a.0", "a.0", "eval:a.0", "prepare:a.0"]
+    assert (project.dir("prepare/a.0") / "in_job").read_text() == "no\n"
+    assert (project.dir("train/a.0") / "seen").read_text() == "yes 300\nyes 600\nyes 600\n"
+    assert len((project.root / "jobs").read_text().splitlines()) == 4
+
+
+def test_a_foreign_executor_asks_for_the_doubled_memory_and_its_refusal_is_shown(project):
+    project.write(
+        "start.sh", f"echo $1 >> asked; [ $1 = 300 ] || {{ echo No room; exit 1; }}; shift; {START}"
+    )
+    project.grid(GRID)
+    flags = [word.replace("start.sh", "start.sh {resources.mem_mb}") for word in OWN_COMMAND]
+    assert "No room" in project.snakemake(*flags, code=1).err
+    assert (project.root / "asked").read_text().split() == ["300", "600"]
+    assert "No room" in project.status()["train/a.0"]["detail"]
