@@ -52,3 +52,11 @@ def test_a_foreign_executor_asks_for_the_doubled_memory_and_its_refusal_is_shown
     assert "No room" in project.snakemake(*flags, code=1).err
     assert (project.root / "asked").read_text().split() == ["300", "600"]
     assert "No room" in project.status()["train/a.0"]["detail"]
+
+
+def test_a_status_command_that_cannot_run_is_refused_before_any_job_keeps_it(project):
+    project.site(custom=CUSTOM | {"status": "./nope.sh"})
+    project.grid(GRID)
+    refusal = project.snakemake("--profile", "custom", code=1).err
+    assert "default.custom.status: status failed: " in refusal
+    assert project.starts() == []

@@ -86,7 +86,7 @@ def test_an_input_that_is_edited_during_a_task_is_noted(project):
     project.wait_until_holding("a.0")
     project.write("data.txt", "other")
     project.release()
-    launch.finish()
+    assert "data.txt changed during this launch, so the tables are outdated" in launch.finish()
     assert project.table("runs")[0]["note"] == "train: data.txt changed while it ran"
 
 

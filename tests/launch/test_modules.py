@@ -78,13 +78,27 @@ def test_a_grid_inside_the_parents_file_gets_a_copy_that_commands_read_and_gc_re
     assert project.starts() == EACH_ONCE
     assert project.status("--configfile", copy) == project.status("--configfile", "grid.yaml")
     assert project.expgrid("gc").out.startswith("0 unused")
+    (project.root / "config/config.yaml").rename(default := project.root / "aside")
+    assert f"--configfile {copy}" in project.expgrid("status", code=1).err
+    default.rename(project.root / "config/config.yaml")
+
+    project.write("more.yaml", "study: {experiments: {b: {params: {v: 2}}}}")
+    project.snakemake("--configfile", "more.yaml")
+    project.snakemake()
+    assert project.expgrid("gc").out.startswith("0 unused")
+
+    project.edit("touch {dir}/model", "touch {dir}/model; :", "paper.yaml")
+    project.snakemake("-n")
+    assert "Kept 4 results" in project.expgrid("accept", "--configfile", copy).out
+    assert "4 done, 0 to run" in project.snakemake().err
 
 
 def test_with_no_config_it_runs_the_default_grid_and_not_the_parents_file(project):
     project.grid(GRID)
     parent(project, module="", before="")
     project.write("own.yaml", "title: Paper\n")
-    project.snakemake("--configfile", "own.yaml", "--config", "year=2027")
+    text = project.snakemake("--configfile", "own.yaml", "--config", "year=2027").err
+    assert "--configfile does not reach the module xg" in text
     assert project.starts() == EACH_ONCE
 
 
@@ -100,8 +114,12 @@ SECOND = """
 @pytest.mark.parametrize(
     ("how", "message"),
     [
-        ({"module": 'config: config\nprefix: "sub"'}, "with no prefix:"),
-        ({"after": "use rule train from xg"}, "the stage eval needs one rule"),
+        ({"module": 'config: config\nprefix: "sub"'}, "in place of prefix: set results:"),
+        ({"after": "use rule train from xg"}, "the rule of the stage eval is left out"),
+        (
+            {"before": 'configfile: "grid.yaml"\nconfig["axes"]["lang"].pop(0)'},
+            'False may be what Snakemake has made of "no" in grid.yaml; put that in quotes',
+        ),
         ({"after": SECOND}, "only one grid"),
         (
             {"module": f'config: {{"replica": 2, {ONE_STAGE}}}'},
@@ -126,3 +144,10 @@ def test_the_manuals_snakefile_runs(project):
     project.snakemake()
     assert project.starts() == EACH_ONCE
     assert len((project.root / "sizes.txt").read_text().splitlines()) == 2
+
+
+def test_a_workdir_after_the_configfile_changes_no_value(project):
+    project.write("elsewhere/trace/starts", "")
+    parent(project, before='configfile: "grid.yaml"\nworkdir: "elsewhere"')
+    project.snakemake()
+    assert sorted((project.root / "elsewhere/trace/starts").read_text().split()) == EACH_ONCE

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from argparse import ArgumentParser, Namespace
 
@@ -26,7 +27,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     if arguments.patterns or arguments.stray or arguments.config:
-        live = _chosen(open_project(arguments), arguments)
+        project = open_project(arguments)
+        store, live = project.store, _chosen(project, arguments)
     else:
         store = _store_despite_errors(arguments)
         live = _live(store)
@@ -40,7 +42,7 @@ def run(arguments: Namespace) -> None:
         is_done = record is not None and record["state"] == "done"
         print(f"{found.label}: {'had finished' if is_done else 'cancelled'}")
     if not live:
-        print("No such task is queued or running.")
+        print(f"No such task is queued or running in {os.path.relpath(store.results)}.")
 
 
 def _live(store: Store) -> list[ExecutionState]:

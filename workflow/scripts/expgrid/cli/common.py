@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from glob import glob
 
 from expgrid.errors import UserError
 from expgrid.grid.load import Source
@@ -10,6 +11,7 @@ from expgrid.grid.tasks import Task
 from expgrid.plan.options import Options
 from expgrid.plan.project import Project
 from expgrid.plan.selection import select_tasks
+from expgrid.store.folder import Store
 
 
 def add_project_options(parser: ArgumentParser) -> None:
@@ -39,7 +41,13 @@ def open_project(arguments: Namespace) -> Project:
         if not equals:
             raise UserError(f'--config: "{entry}" is not KEY=VALUE; put TASKS before --config')
         config[key] = value
-    return Project(Source.find(arguments.configfile), Options.parse(config))
+    options = Options.parse(config)
+    try:
+        return Project(Source.find(arguments.configfile), options)
+    except UserError as error:
+        if arguments.configfile or not (copies := glob(f"{Store('*').module_grids}/*.yaml")):
+            raise
+        raise UserError(f"{error}\nFor a module's grid, add: --configfile {min(copies)}") from None
 
 
 def chosen_tasks(project: Project, arguments: Namespace) -> list[Task]:

@@ -17,7 +17,7 @@ from expgrid.control.display import Display
 from expgrid.control.invocation import Invocation
 from expgrid.control.local_tasks import LocalTasks
 from expgrid.control.ready_queue import ReadyQueue
-from expgrid.errors import UserError
+from expgrid.errors import UserError, abridge
 from expgrid.plan.project import Project
 from expgrid.plan.units import Plan, Unit
 from expgrid.report import freshness
@@ -85,9 +85,11 @@ class Launch:
             say(f"warning: {warning}")
         if self.invocation.is_real:
             self._commit(to_run)
-        elif self.invocation.prints_commands:
-            for text in preflight.preview(agenda, to_run):
-                say(text)
+            return
+        if self.project.grid.source.path.exists():
+            self.project.grid.source.save()  # so that `expgrid accept` can see an edit
+        for text in preflight.preview(agenda, to_run) if self.invocation.prints_commands else ():
+            say(text)
 
     def plan_again(self, project: Project) -> None:
         """Go on with this reading of the files. Work that has been taken is left as it is."""
@@ -184,6 +186,9 @@ class Launch:
         plan = self._write_views()
         for line in messages.closing(plan, [u for u in plan.units if u.execution.id in keys]):
             say(line)
+        if changed := self.project.grid.changed_inputs():
+            problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"
+            say(f"warning: {problem}; repeat the command")
         backend = backend_named(self.invocation.backend)
         is_leaving_work = self.was_interrupted or self.invocation.chains_jobs
         if isinstance(backend, Scheduler) and not is_leaving_work:

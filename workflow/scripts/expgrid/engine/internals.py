@@ -28,6 +28,7 @@ def _relies_on(owner: str, names: str) -> Callable[[F], F]:
 
 # Snakefiles commonly use these, but no interface promises them.
 _relies_on(_WORKFLOW, "async_run global_resources local_exec localrules register_resource")
+_relies_on(_WORKFLOW, "configfiles workdir_init")
 _relies_on("snakemake.rules:Rule", "is_checkpoint norun")
 
 

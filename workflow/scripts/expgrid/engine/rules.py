@@ -56,9 +56,8 @@ class GridRules:
             rules = [rule.name for rule in workflow.rules if stage.is_made_by(rule)]
             if len(rules) != 1:
                 raise UserError(
-                    f"the stage {stage.name} needs one rule with its own output, and has "
-                    f"{len(rules)}; use all of the module's rules once, with no prefix: or "
-                    "replace_prefix:, and set results: in its config to move the output"
+                    f"the rule of the stage {stage.name} is left out, repeated or moved; use each "
+                    "of the module's rules once, and in place of prefix: set results: in the grid"
                 )
             stage_of[rules[0]] = stage.name
         return stage_of

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import fields
 from difflib import get_close_matches
 from pathlib import Path
@@ -41,22 +41,27 @@ def _of_module(workflow: Any, module: str, parents_config: Mapping[str, Any]) ->
     for key in _OPTIONS:
         if key in workflow.config_settings.config and key not in options:
             warnings.append(f"--config {key} does not reach the module {module}; its config: can")
-    has_grid = bool(grid)
+    if not (has_grid := bool(grid)) and workflow.config_settings.configfiles:
+        warnings.append(f"--configfile does not reach the module {module}, which has no config:")
     for key in [key for key in grid if key in parents_config and key not in GridFile.model_fields]:
         del grid[key]  # as in `config: config`, beside the grid
         for meant in get_close_matches(str(key), [*GridFile.model_fields, *_OPTIONS], 1, 0.85):
             warnings.append(f'module {module} ignores the key "{key}"; did you mean "{meant}"?')
-    source = _source_of(grid, module, workflow.configfiles) if has_grid else Source.find(None)
+    source = _source_of(grid, module, workflow, warnings) if has_grid else Source.find(None)
     project = Project(source, Options.parse({k: v for k, v in options.items() if v is not None}))
     project.warnings += warnings
     return project
 
 
-def _source_of(grid: Mapping[str, Any], module: str, configfiles: list[Any]) -> Source:
+def _source_of(grid: Mapping[str, Any], module: str, workflow: Any, warnings: list[str]) -> Source:
     files: dict[Source, Document] = {}
-    for source in map(Source.find, reversed(configfiles)):  # the last one wins
-        with suppress(UserError):  # it is the parent's, and may be in a style that we do not read
+    for path in reversed(workflow.configfiles):  # the last one wins
+        earlier = Path(workflow.workdir_init, path)  # a `workdir:` may have come since
+        source = Source.find(path if os.path.exists(path) else earlier)
+        try:
             files[source] = source.read()
+        except UserError as error:  # it is the parent's, and may be in a style that we refuse
+            warnings.append(f"values such as no or 1.10 may have changed, because of {error}")
     document = as_document(grid, f"config of module {module}", list(files.values()))
     for source, read in files.items():
         if read.data == document.data:
@@ -67,4 +72,7 @@ def _source_of(grid: Mapping[str, Any], module: str, configfiles: list[Any]) -> 
             problem = "a YAML reader has turned no, yes, on or off into a boolean; put it in quotes"
             raise document.error(("axes", name), problem)
     results = Source(Path.cwd(), Path()).results(str(document.data.get("results") or "results"))
-    return Source(Path.cwd(), Path(Store(results).private, "modules", f"{module}.yaml"), document)
+    # Each --configfile makes another grid, whose results `gc` must keep.
+    given = (os.path.relpath(Path(p).with_suffix("")) for p in workflow.config_settings.configfiles)
+    name = "+".join([module, *given]).replace(os.sep, "_")
+    return Source(Path.cwd(), Path(Store(results).module_grids, f"{name}.yaml"), document)

@@ -91,6 +91,12 @@ class Grid:
                     join_versions(task.team)
         return tasks
 
+    def changed_inputs(self) -> list[str]:
+        """Since the versions were worked out."""
+        return InputHasher(str(self.source.project), str(self.results)).changed(
+            self.hasher.digests()
+        )
+
     def _assign_version(self, task: Task) -> None:
         checks.check_time(task, self.document)
         try:

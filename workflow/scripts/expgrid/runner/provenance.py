@@ -7,20 +7,12 @@ from contextlib import suppress
 
 from expgrid.errors import abridge
 from expgrid.store.execution import Execution
-from expgrid.store.inputs import InputHasher, MissingInput, file_digest
+from expgrid.store.inputs import InputHasher, file_digest
 from expgrid.store.record_schema import TaskFile
 
 
 def changed_inputs(execution: Execution, task: TaskFile) -> list[str]:
-    hasher = InputHasher(task["project"], execution.results)
-
-    def is_unchanged(pattern: str) -> bool:
-        try:
-            return hasher.identify(pattern)[1] == task["inputs"][pattern]
-        except MissingInput:
-            return False
-
-    return [pattern for pattern in task["inputs"] if not is_unchanged(pattern)]
+    return InputHasher(task["project"], execution.results).changed(task["inputs"])
 
 
 def caveat(execution: Execution, task: TaskFile) -> str:

@@ -29,6 +29,8 @@ class Store:
         self.results = os.fspath(results)
         self.private = f"{self.results}/.expgrid"
         """Bookkeeping that no result depends on."""
+        self.module_grids = f"{self.private}/modules"
+        """Copies of the grids that Snakemake modules were given."""
 
     def execution(self, stage: str, execution_id: str) -> Execution:
         key = f"{stage}/{execution_id}"

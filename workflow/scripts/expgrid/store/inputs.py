@@ -9,7 +9,7 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 
 from expgrid.errors import suggest
@@ -49,9 +49,18 @@ class InputHasher:
                 raise MissingInput(f"{problem}; mend that, or list less") from None
         return self._known[typed]
 
-    def patterns(self) -> list[str]:
-        """Those that it has been asked about."""
-        return list(self._known)
+    def digests(self) -> dict[str, str]:
+        """Of the patterns that it has been asked about."""
+        return dict(self._known.values())
+
+    def changed(self, digests: Mapping[str, str]) -> list[str]:
+        def is_unchanged(pattern: str) -> bool:
+            try:
+                return self.identify(pattern)[1] == digests[pattern]
+            except MissingInput:
+                return False
+
+        return [pattern for pattern in digests if not is_unchanged(pattern)]
 
     def save_cache(self) -> None:
         """Best effort, and only into a results folder that is there already."""

@@ -5,8 +5,10 @@ Snakemake's turns `no` into False, `1.10` into 1.1 and `12:00:00` into 43200.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import chain
 from typing import Any
 
 import yaml
@@ -18,43 +20,66 @@ from expgrid.yamlfile.fields import as_text
 
 def as_document(values: Mapping[Any, Any], name: str, origins: Sequence[Document]) -> Document:
     """`origins` are the files that the values may have come from, at any depth."""
-    typed = [mapping for origin in origins for mapping in _mappings(origin.data)]
-    data = _as_typed(values, typed, name, 0)
+    nodes = [(origin.name, node) for origin in origins for node in _walk(origin.data)]
+    changed = {
+        _reading(text): f'"{text}" in {origin}'
+        for origin, text in nodes
+        if isinstance(text, str) and _is_changed_by_reading(text)
+    }
+
+    def as_typed(value: Any, typed: list[Any], depth: int) -> Any:
+        """`typed` is what the files have in the place of `value`."""
+        if depth > MAX_DEPTH or isinstance(value, set | frozenset):
+            problem = "a set has no order" if depth <= MAX_DEPTH else f"over {MAX_DEPTH} levels"
+            raise UserError(f"{name}: {problem}; write plain lists and mappings")
+        if isinstance(value, Mapping):
+            mappings, result = [node for node in typed if isinstance(node, dict)], {}
+            for key, child in value.items():
+                text = key if isinstance(key, str) else as_text(scalar(key, chain(*mappings)))
+                result[text] = as_typed(child, [m[text] for m in mappings if text in m], depth + 1)
+            return result
+        if isinstance(value, list | tuple | range):
+            lists = [node for node in typed if isinstance(node, list) and len(node) == len(value)]
+            return [as_typed(v, [n[i] for n in lists], depth + 1) for i, v in enumerate(value)]
+        return value if isinstance(value, str) else scalar(value, typed)
+
+    def scalar(value: Any, typed: Iterable[Any]) -> Any:
+        for text in typed:
+            if (_reading(text) if isinstance(text, str) else repr(text)) == repr(value):
+                return text
+        if origin := changed.get(repr(value)):  # code of the user's may have moved it here
+            problem = f"{value} may be what Snakemake has made of {origin}"
+            raise UserError(f"{name}: {problem}; put that in quotes, or write it as {_text(value)}")
+        return value if value is None or isinstance(value, bool) else str(value)
+
+    data = as_typed(values, [node for _, node in nodes if isinstance(node, dict)], 0)
     return Document(name, data, yaml.safe_dump(data, sort_keys=False, allow_unicode=True))
 
 
-def _mappings(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, dict):
-        yield node
-        for child in node.values():
-            yield from _mappings(child)
+def _walk(node: Any) -> Iterator[Any]:
+    yield node
+    children = chain(*node.items()) if isinstance(node, dict) else node
+    for child in children if isinstance(node, dict | list) else ():
+        yield from _walk(child)
 
 
-def _as_typed(value: Any, typed: list[Any], name: str, depth: int) -> Any:
-    """`typed` is what the files have in the place of `value`."""
-    if depth > MAX_DEPTH:
-        raise UserError(f"{name}: nested more than {MAX_DEPTH} deep; flatten it")
-    if isinstance(value, Mapping):
-        mappings, result = [node for node in typed if isinstance(node, dict)], {}
-        for key, child in value.items():
-            text = as_text(_scalar(key, (each for node in mappings for each in node)))
-            below = [node[text] for node in mappings if text in node]
-            result[text] = _as_typed(child, below, name, depth + 1)
-        return result
-    if isinstance(value, list | tuple | range):
-        lists = [node for node in typed if isinstance(node, list) and len(node) == len(value)]
-        return [
-            _as_typed(item, [node[index] for node in lists], name, depth + 1)
-            for index, item in enumerate(value)
-        ]
-    if isinstance(value, set | frozenset):
-        raise UserError(f"{name}: a set has no fixed order; write a list")
-    return _scalar(value, iter(typed))
+def _read(text: str) -> Any:
+    try:
+        return yaml.safe_load(text) if re.fullmatch(r"[\w:.+-]{1,40}", text) else text
+    except (yaml.YAMLError, ValueError):
+        return text
 
 
-def _scalar(value: Any, typed: Iterator[Any]) -> str | bool | None:
-    for text in () if isinstance(value, str) else typed:
-        with suppress(yaml.YAMLError, ValueError):
-            if isinstance(text, str) and repr(yaml.safe_load(text)) == repr(value):
-                return text
-    return value if value is None or isinstance(value, bool) else str(value)
+@cache
+def _reading(text: str) -> str:
+    """As a repr, which tells 1 from 1.0 and from True."""
+    return repr(_read(text))
+
+
+@cache
+def _is_changed_by_reading(text: str) -> bool:
+    return _text(_read(text)) != text
+
+
+def _text(value: Any) -> str:
+    return as_text(value) if value is None or isinstance(value, bool) else str(value)

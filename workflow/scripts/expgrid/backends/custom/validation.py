@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 
+from expgrid.backends.answers import Unreachable
 from expgrid.backends.custom.presets import PRESETS
 from expgrid.backends.custom.settings import PLACEHOLDERS_OF_RESOURCE, CustomSettings
-from expgrid.backends.custom.shell import placeholders_in
+from expgrid.backends.custom.shell import complaint, placeholders_in, run
 from expgrid.backends.custom.submission import asked_for, submit_template
 from expgrid.backends.requests import StageSite, TaskRequest
 from expgrid.errors import UserError
 
 # Without these a task would run on the wrong hardware, or on somebody else's.
 _INDISPENSABLE = ("gpus", "gpu_type")
+_CANNOT_RUN = (126, 127)
 
 
 def check_commands(sites: Iterable[StageSite[CustomSettings]]) -> None:
@@ -30,6 +33,10 @@ def check_commands(sites: Iterable[StageSite[CustomSettings]]) -> None:
         if not own.status and not shutil.which(program := settings["status"].split()[0]):
             problem = f"{program} is not on PATH; launch from the cluster's front end"
             raise UserError(f"{site.where('scheduler')}: {problem}")
+        with suppress(Unreachable):  # a job keeps this command, so a typing error must show now
+            answer = run("status", own.status, site.project_folder) if own.status else None
+            if answer and answer.returncode in _CANNOT_RUN:
+                raise UserError(f"{site.where('status')}: {complaint('status', answer)}; mend it")
 
 
 def unrequested_resources(requests: Sequence[TaskRequest[CustomSettings]]) -> list[str]:
