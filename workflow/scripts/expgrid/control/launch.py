@@ -184,7 +184,9 @@ class Launch:
     def _end(self) -> None:
         sites, keys = self.agenda.sites(), set(self.to_run)
         plan = self._write_views()
-        for line in messages.closing(plan, [u for u in plan.units if u.execution.id in keys]):
+        for line in messages.closing(
+            plan, [u for u in plan.units if keys and u.execution.id in keys]
+        ):
             say(line)
         if changed := self.project.grid.changed_inputs():
             problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"

@@ -194,6 +194,8 @@ def _by_version(
 
 def _keys(units: list[Unit]) -> tuple[str, ...]:
     """After `expgrid accept`, two units can have one execution."""
+    if len(units) == 1:
+        return (units[0].execution.key,)
     return tuple(sorted({unit.execution.key for unit in units}))
 
 

@@ -8,13 +8,14 @@ from __future__ import annotations
 import glob
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 
 import msgspec
 
 import expgrid
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.units import Plan
 from expgrid.report.dag.drawing import has_graphviz
 from expgrid.report.metrics import metrics_path
 from expgrid.store import files
@@ -30,14 +31,13 @@ def is_shown(plan: Plan, made_from: str = "") -> bool:
 
 def sources(plan: Plan) -> str:
     """Take it before reading the metrics: a change in between then voids the receipt."""
-    grid, inventory = plan.grid, plan.inventory
-    records = [(key, f.summary, f.state, f.is_retired) for key, f in inventory.items()]
-    try:
-        stored = hashlib.sha256(msgspec.msgpack.encode(records)).hexdigest()
-    except UnicodeError:  # a file name that is not UTF-8
-        stored = repr(records)
-    tools = f"{_CODE} {has_graphviz()}"
-    return _digest([grid.source.name, grid.document.text, tools, stored, *_results(plan.units)])
+    grid = plan.grid
+    records = ((key, f.summary, f.state, f.is_retired) for key, f in plan.inventory.items())
+    results = (
+        (unit.task.version, unit.stored and (unit.execution.key, _signature(metrics_path(unit))))
+        for unit in plan.units
+    )
+    return _digest([grid.source.name, grid.document.text, _CODE, has_graphviz()], records, results)
 
 
 def save_receipt(plan: Plan, made_from: str) -> None:
@@ -50,28 +50,27 @@ def _path(plan: Plan) -> str:
     return f"{plan.store.private}/receipt.json"
 
 
-def _results(units: Iterable[Unit]) -> Iterator[str]:
-    for unit in units:
-        yield unit.task.version
-        yield unit.execution.key if unit.stored else ""
-        yield _signature(metrics_path(unit)) if unit.state == "done" else ""
-
-
 def _views(plan: Plan) -> str:
     results = plan.store.results
     return _digest(_signature(f"{results}/{name}") for name in (*TABLES, *plan.grid.stages))
 
 
-def _signature(path: str) -> str:
+def _signature(path: str) -> tuple[int, int, int] | None:
     try:
         info = os.stat(path)
     except OSError:
-        return ""
-    return f"{info.st_ino} {info.st_size} {info.st_ctime_ns}"
+        return None
+    return info.st_ino, info.st_size, info.st_ctime_ns
 
 
-def _digest(texts: Iterable[str]) -> str:
-    return hashlib.sha256("\0".join(texts).encode(errors="surrogatepass")).hexdigest()
+def _digest(*groups: Iterable[object]) -> str:
+    digest, encode = hashlib.sha256(), msgspec.msgpack.Encoder().encode
+    for part in chain(*groups):
+        try:
+            digest.update(encode(part))
+        except UnicodeError:  # a file name that is not UTF-8
+            digest.update(ascii(part).encode())
+    return digest.hexdigest()
 
 
 # An upgrade may change how tables are made. Taken now, since it may come during a long launch.
