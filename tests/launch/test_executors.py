@@ -60,3 +60,16 @@ def test_a_status_command_that_cannot_run_is_refused_before_any_job_keeps_it(pro
     refusal = project.snakemake("--profile", "custom", code=1).err
     assert "default.custom.status: status failed: " in refusal
     assert project.starts() == []
+
+
+def test_cancel_during_a_rule_of_the_users_own_ends_the_launch_cleanly_after_it(project):
+    project.site(custom=CUSTOM)
+    project.grid(GRID)
+    with (project.root / "workflow/Snakefile").open("a") as snakefile:
+        snakefile.write('\nrule mine:\n    shell: "set -- mine trace; . ./tools.sh; hold"\n')
+    launch = project.start("--profile", "custom", "--", "mine")
+    project.wait_until_holding("mine")
+    assert "Told the launch to stop" in project.expgrid("cancel", "--now").out
+    launch.wait_for_text("Tasks: ")
+    project.release()
+    launch.finish(code=130)

@@ -75,6 +75,7 @@ class Adapter:
                         state.follow(None)
             except (KeyboardInterrupt, WorkflowError):
                 if launch.was_interrupted:
+                    internals.await_local_rules(workflow)
                     sys.exit(130)
                 raise
 

@@ -117,6 +117,13 @@ def limit_cores(workflow: Any, cores: int) -> None:
     workflow.global_resources["_cores"] = cores
 
 
+@_relies_on("snakemake.scheduling.job_scheduler:JobScheduler", "_local_executor")
+def await_local_rules(workflow: Any) -> None:
+    """Under a cluster's executor Snakemake forgets them at Ctrl-C, and then crashes as it exits."""
+    if (scheduler := workflow.scheduler) and scheduler._local_executor:
+        scheduler._local_executor.cancel()
+
+
 # ---- Jobs that join and leave the DAG one by one. The public way, `from_queue`, resolves all
 # items again at each poll and keeps finished jobs, so a task's cost would grow with the grid.
 
