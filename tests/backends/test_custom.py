@@ -27,7 +27,7 @@ STAND_IN = """#!/bin/sh
 printf '%s\\t' "$@" >>"$0.calls"; echo >>"$0.calls"
 cat "$0.out"; cat "$0.err" >&2; exit $(cat "$0.status")
 """
-OWN = {"submit": "put {name} {script}", "status": "echo | sort", "cancel": "drop {ids}"}
+OWN = {"submit": "put {name} {script}", "status": "list | sort", "cancel": "drop {ids}"}
 RESOURCES = {"gpus": 2, "cpus": 4, "mem": 1001, "time": 5401}
 PBS_JOBS = """Job Id: 7.server
     Job_Name = train.a.0.token1
@@ -133,7 +133,7 @@ def test_a_bad_setting_is_refused_with_its_line(tmp_path, setting, message):
 def test_what_cannot_be_passed_on_is_refused_or_warned_of(
     project, custom, resources, is_refused, message
 ):
-    project.site(custom=custom)
+    project.site(custom=custom | {"status": "true"} if "status" in custom else custom)
     project.grid(f"""
         experiments: {{a: {{}}}}
         stages:
