@@ -83,13 +83,12 @@ class Launch:
             say(line)
         for warning in warnings:
             say(f"warning: {warning}")
+        for text in preflight.preview(agenda, to_run):
+            say(text)
         if self.invocation.is_real:
             self._commit(to_run)
-            return
-        if self.project.grid.source.path.exists():
-            self.project.grid.source.save()  # so that `expgrid accept` can see an edit
-        for text in preflight.preview(agenda, to_run) if self.invocation.prints_commands else ():
-            say(text)
+        elif (source := self.project.grid.source).path.exists():
+            source.save()  # so that `expgrid accept` can see an edit to a module's grid
 
     def plan_again(self, project: Project) -> None:
         """Go on with this reading of the files. Work that has been taken is left as it is."""
@@ -130,7 +129,9 @@ class Launch:
     def start(self, unit: Unit, variables: dict[str, str], on_end: Callable[[bool], None]) -> None:
         """See a prepared unit to its verdict. `variables` are for a command on this machine."""
 
-        def on_verdict(is_done: bool, agenda: Agenda = self.agenda) -> None:
+        agenda = self.agenda  # the verdict may come after the launch has let go of it
+
+        def on_verdict(is_done: bool) -> None:
             with suppress(OSError, UserError):
                 if not is_done and second_chances.renew_if_it_had_failed(agenda, unit):
                     return self.start(unit, variables, on_end)
@@ -184,9 +185,8 @@ class Launch:
     def _end(self) -> None:
         sites, keys = self.agenda.sites(), set(self.to_run)
         plan = self._write_views()
-        for line in messages.closing(
-            plan, [u for u in plan.units if keys and u.execution.id in keys]
-        ):
+        launched = [unit for unit in plan.units if unit.execution.id in keys] if keys else []
+        for line in messages.closing(plan, launched):
             say(line)
         if changed := self.project.grid.changed_inputs():
             problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"

@@ -36,7 +36,9 @@ def validate(agenda: Agenda, to_run: Sequence[Unit]) -> list[str]:
 
 
 def preview(agenda: Agenda, to_run: Sequence[Unit]) -> Iterator[str]:
-    for unit in to_run:
+    """What `snakemake -n -p` shows."""
+    is_asked_for = agenda.invocation.is_dry_run and agenda.invocation.prints_commands
+    for unit in to_run if is_asked_for else ():
         backend = agenda.backend_of(unit)
         yield f"\n# {unit}\n{agenda.preparer.script(unit.task, backend)}"
         if isinstance(backend, Scheduler) and not unit.is_live:

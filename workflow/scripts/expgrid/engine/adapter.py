@@ -44,10 +44,8 @@ class Adapter:
         internals.wrap(workflow, self._execute, self._before_dag, self._before_report)
         log_filter.hide_start_up_notes()
         # Snakemake demands both before we learn what it is asked for. `_adjust` takes them back.
-        self._cores, self._notemp = (
-            workflow.resource_settings.cores,
-            workflow.storage_settings.notemp,
-        )
+        self._cores = workflow.resource_settings.cores
+        self._notemp = workflow.storage_settings.notemp
         workflow.resource_settings.cores = self._cores or len(os.sched_getaffinity(0))
         workflow.storage_settings.notemp = True
 
@@ -107,9 +105,8 @@ class Adapter:
         internals.label_jobs(workflow.dag, self._task_name)
         internals.create_no_logs(workflow.dag, state.stage_of)
         if state.launch and state.launch.invocation.is_real:
-            internals.insist_on(
-                workflow.dag, (state.stamp(u) for u in plan.units if u.state != "done")
-            )
+            unfinished = (unit for unit in plan.units if unit.state != "done")
+            internals.insist_on(workflow.dag, map(state.stamp, unfinished))
         elif state.launch is None:
             times = {
                 state.stamp(unit): (unit.task.stage.name, history[0].started, history[-1].ended)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -99,10 +100,9 @@ class RunsTasks(AbstractExecutor):  # type: ignore[misc]
     def _needs_shell_line(self) -> bool:
         """Else the launch does what that line would, with no shell and no new Python."""
         backend = self.launch.agenda.backend
-        is_wrapped = (
-            self.workflow.deployment_settings.deployment_method or internals.has_shell_affixes()
-        )
-        return backend.is_submitted_by_snakemake or (backend.is_this_machine and bool(is_wrapped))
+        is_deployed = bool(self.workflow.deployment_settings.deployment_method)
+        is_wrapped = is_deployed or internals.has_shell_affixes()
+        return backend.is_submitted_by_snakemake or (backend.is_this_machine and is_wrapped)
 
     def _run_task(self, job: SnakemakeJob, unit: Unit) -> None:
         self.run_job_pre(job)
@@ -113,7 +113,7 @@ class RunsTasks(AbstractExecutor):  # type: ignore[misc]
         else:
             self._report(job, is_done=False)
 
-    def _start(self, job: SnakemakeJob, unit: Unit, on_end: Any) -> None:
+    def _start(self, job: SnakemakeJob, unit: Unit, on_end: Callable[[bool], None]) -> None:
         variables = dict.fromkeys(THREAD_VARIABLES, str(job.threads))
         if job.is_local and (scratch := job.resources.get("tmpdir")):
             variables |= dict.fromkeys(_SCRATCH_VARIABLES, scratch)

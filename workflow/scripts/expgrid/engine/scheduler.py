@@ -113,13 +113,9 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
             self._forget(self._offered.pop(key))
         for key, unit in heads.items():
             if key not in self._offered:
-                rule, priority = (
-                    self._rules[unit.task.stage.name],
-                    self._state.agenda.priority(unit),
-                )
-                job = await internals.add_ready_job(
-                    self.dag, rule, key, next(self._jobids), priority
-                )
+                rule, number = self._rules[unit.task.stage.name], next(self._jobids)
+                priority = self._state.agenda.priority(unit)
+                job = await internals.add_ready_job(self.dag, rule, key, number, priority)
                 self._offered[key] = job
                 self._fed.add(job)
 
