@@ -139,7 +139,7 @@ def test_what_cannot_be_passed_on_is_refused_or_warned_of(
         stages:
           train: {{command: TRACE, resources: {{{resources}}}}}
     """)
-    lines = project.run("snakemake", "--profile", "custom", "-n").err.splitlines()
+    lines = project.run("snakemake", "--profile", "custom", "-n", "-p").err.splitlines()
     (warning,) = (line for line in lines if message in line)
     assert ("would be refused" in warning) == is_refused
 

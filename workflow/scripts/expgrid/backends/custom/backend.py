@@ -43,8 +43,9 @@ class CustomBackend(Scheduler):
     def settings(self, site: StageSite[CustomSettings]) -> dict[str, Any]:
         return site.settings.over_preset()
 
-    def preview(self, allocation: Allocation) -> str:
-        return submit_command(allocation)
+    def preview(self, allocation: Allocation) -> str | None:
+        """A dry run goes on after `validate` has found the command missing."""
+        return submit_command(allocation) if "submit" in allocation.task["settings"] else None
 
     def submit(self, allocation: Allocation) -> str:
         execution, task, token = allocation.execution, allocation.task, allocation.token
