@@ -10,22 +10,32 @@ def set_up(project):
     """The back end's own settings serve."""
 
 
-def _strike_job(round_, *command):
+def _doomed_job(round_):
     attempt, _ = round_.victim()
     submission = round_.root / "results" / attempt.task / "submission.json"
     job_id = round_.wait(lambda: json.loads(submission.read_text())["id"], "the job's id")
     round_.hurt.add(attempt.id)
-    gridengine(*command, job_id)
-    round_.wait_for_end_of(attempt)
+    return attempt, job_id
 
 
 def preempt(round_):
-    """Grid Engine kills the job, and starts it again under the same id."""
-    _strike_job(round_, "qmod", "-f", "-rj")
+    """Grid Engine kills the job, and starts it again under the same id.
+
+    It counts the GPU as free before it has killed the job, so the queues are closed until then.
+    """
+    attempt, job_id = _doomed_job(round_)
+    gridengine("qmod", "-d", "gpu*")
+    try:
+        gridengine("qmod", "-f", "-rj", job_id)
+        round_.wait_for_end_of(attempt)
+    finally:
+        gridengine("qmod", "-e", "gpu*")
 
 
 def delete_job(round_):
-    _strike_job(round_, "qdel")
+    attempt, job_id = _doomed_job(round_)
+    gridengine("qdel", job_id)
+    round_.wait_for_end_of(attempt)
 
 
 def stop_scheduler(round_):
