@@ -1,6 +1,10 @@
 """Snakemake's cluster-generic executor, with a few lines of shell for a scheduler."""
 
+import json
+
 import pytest
+
+from harness import wait_for
 
 GRID = """
     experiments: {a: {}}
@@ -73,3 +77,22 @@ def test_cancel_during_a_rule_of_the_users_own_ends_the_launch_cleanly_after_it(
     launch.wait_for_text("Tasks: ")
     project.release()
     launch.finish(code=130)
+
+
+def test_a_new_job_that_died_before_the_launch_is_run_again_by_it(project):
+    """It seems live at first, since a scheduler may take a while to list a job."""
+    project.write("start.sh", "echo 999999999")
+    project.site(poll="1s", custom=CUSTOM)
+    project.grid("{experiments: {a: {}}, stages: {train: {command: TRACE}}}")
+    first = project.start("--profile", "custom")
+    first.wait_for_text("submitted as job")
+    first.kill()
+
+    project.write("start.sh", START)
+    second = project.start("--profile", "custom")
+    second.wait_for_text("1 adopted")
+    path = project.root / "results/train/a.0/submission.json"
+    project.write("aged", json.dumps(json.loads(path.read_text()) | {"time": 0})).replace(path)
+    wait_for(project.starts)
+    second.finish()
+    assert project.starts() == ["a.0"]

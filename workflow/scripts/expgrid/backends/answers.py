@@ -19,7 +19,7 @@ class JobStatus(NamedTuple):
     outcome: Outcome | None = None
     """For an ended job, what the scheduler did to it, if it says."""
     unwatched_at: float | None = None
-    """The time of the query, for an attempt that may have ended with no runner to see it."""
+    """The time of the query, for a job that may have ended with no runner to see it."""
     code: str = ""
     """The scheduler's own name for why it waits, for the back end's `after_poll`."""
 

@@ -69,7 +69,7 @@ class Unit:
         status = self.stored.status if self.stored else None
         if not (status and status.unwatched_at and record["state"] == "failed"):
             return False
-        ended = record["history"][-1]["ended"] if record["history"] else None
+        ended = record["history"][-1]["ended"] if record["history"] else 0
         return record["reason"] != "cancelled" and ended is not None and ended < status.unwatched_at
 
     def read(self) -> tuple[str, ...]:

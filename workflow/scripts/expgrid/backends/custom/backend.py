@@ -104,7 +104,8 @@ def _listed(job: ListedJob) -> JobStatus:
 def _unlisted(execution: Execution, submission: Submission) -> JobStatus:
     is_new = abs(time.time() - submission["time"]) < _LISTED_WITHIN_SECONDS
     if is_new and not _has_started(execution, submission["token"]):
-        return JobStatus("queued", submission["id"], detail="not listed yet")
+        status = JobStatus("queued", submission["id"], detail="not listed yet")
+        return status._replace(unwatched_at=time.time())  # it may also have died already
     detail = f"status lists no job whose name ends in {submission['token']}"
     return JobStatus("ended", submission["id"], detail=detail)
 
