@@ -19,6 +19,8 @@ experiments: # named sets of parameters; a command says {model}, or {args} for a
 #     params: {epochs: 12}
 #     resources: {train: {gpus: 2}}
 
+snapshot: true # tasks run the code as it was at their launch, so you can go on editing
+
 stages:
   prepare:
     per: [lang] # one task per language, shared by its experiments and replicas

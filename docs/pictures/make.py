@@ -23,7 +23,7 @@ from expgrid.control.preparation import Preparer
 from expgrid.grid.load import Source
 from expgrid.plan.options import Options
 from expgrid.plan.project import Project
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 from expgrid.report.dag.drawing import as_picture
 from expgrid.report.dag.fold import fitting_coordinates, fold
 from expgrid.report.overview.screen import Room, Screen

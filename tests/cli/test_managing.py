@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from expgrid.store import inputs
+from expgrid.store import caches, inputs
 from harness import wait_for
 
 GRID = """
@@ -122,7 +122,7 @@ def test_logs_follow_until_the_end_and_cancel_works_on_a_broken_grid(project):
 def test_check_remembers_the_digests_of_inputs(project, monkeypatch):
     project.grid("{experiments: {a: {}}, stages: {train: {command: x, inputs: tools.sh}}}")
     (project.root / "results").mkdir()
-    monkeypatch.setattr(inputs, "_SETTLED_NANOSECONDS", -1)
+    monkeypatch.setattr(caches, "_SETTLED_NANOSECONDS", -1)
     project.expgrid("check")
     monkeypatch.setattr(inputs, "file_digest", lambda path: pytest.fail(f"read {path} again"))
     assert "1 to run" in project.expgrid("check").out

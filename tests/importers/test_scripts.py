@@ -63,7 +63,7 @@ def test_the_sbatch_line_has_the_scripts_options_after_the_sites(project, import
     plan, slurm = loaded.plan(), backend_named("slurm")
 
     def options(unit):
-        task = Preparer(loaded, plan).task_file(unit, slurm, "")
+        task = Preparer(loaded, plan).task_file(unit, slurm)
         line = slurm.preview(Allocation("token", [[Member(unit.execution, task, task["mem"])]]))
         return dict(word.partition("=")[::2] for word in shlex.split(line))
 

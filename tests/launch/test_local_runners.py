@@ -22,7 +22,8 @@ def test_a_forked_runner_gives_a_command_what_the_rules_shell_line_would(project
         project.snakemake("-F", "--default-resources", "tmpdir='trace'")
         lines = (project.root / "env.txt").read_text().splitlines()
         (project.root / "env.txt").unlink()
-        return {line for line in lines if not line.startswith(("EXPGRID_FAMILY=", "SHLVL="))}
+        own = ("EXPGRID_FAMILY=", "EXPGRID_TRACE=", "SHLVL=")
+        return {line for line in lines if not line.startswith(own)}
 
     forked = surroundings()
     project.edit("# The grid", 'shell.prefix("export PREFIXED=1; ")\n#', "workflow/Snakefile")

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from expgrid.report import freshness, links_and_tables
-from expgrid.store import inputs
+from expgrid.store import caches, inputs
 
 GRID = r"""
     replicas: 2
@@ -88,7 +88,7 @@ def test_looking_and_pruning_do_not(finished):
 def test_an_input_that_was_only_touched_is_read_once_more(finished, monkeypatch):
     read, digest = [], inputs.file_digest
     monkeypatch.setattr(inputs, "file_digest", lambda path: read.append(path) or digest(path))
-    monkeypatch.setattr(inputs, "_SETTLED_NANOSECONDS", -(10**9))
+    monkeypatch.setattr(caches, "_SETTLED_NANOSECONDS", -(10**9))
     (finished.root / "data/first").touch()
     assert is_fresh(finished)
     assert is_fresh(finished)

@@ -113,6 +113,7 @@ def test_a_pick_is_provisional_until_all_are_in_and_never_made_on_test(stage):
 def test_different_scripts_are_marked(stage):
     staged = stage()
     staged.finish("train/net.eu.0", scripts={"train.py": "edited"})
+    staged.finish("train/*", scripts={"train.py": "first"})
     finished(staged, accuracy)
     assert cells(staged)["net"][1:3] == ["71.00 ± 1.00*", "81.00 ± 1.00*‡"]
     assert "‡ Replicas ran different scripts: train.py." in staged.expgrid("table").out

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from expgrid.backends.answers import JobStatus
 from expgrid.runner.diagnosis import diagnose
-from expgrid.runner.provenance import caveat
-from expgrid.store import files, verdict
+from expgrid.runner.provenance import Provenance
+from expgrid.store import files
 from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.record_schema import Outcome, Record
 
@@ -64,10 +64,8 @@ def record_lost_ending(execution: Execution, job: JobStatus | None = None) -> Re
             if (code := execution.exit_code()) is not None and record["state"] == "running":
                 record["history"][-1]["exit_code"] = code
                 ended = execution.exit_time()
-            if outcome == "done":
-                detail = caveat(execution, execution.task())
             if outcome is not None:
-                verdict.conclude(execution, record, execution.task(), outcome, detail, ended)
+                Provenance(execution, execution.task()).conclude(record, outcome, detail, ended)
             files.remove(execution.file("exit"))
         execution.save_submission(None)
         return record

@@ -8,11 +8,14 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from expgrid.cli.common import add_project_options, open_project
-from expgrid.control import messages
+from expgrid.control import code_policy, messages
 from expgrid.control.agenda import Agenda
 from expgrid.control.invocation import Invocation
-from expgrid.control.script_finder import ScriptFinder
 from expgrid.grid.advice import advice
+from expgrid.hook.layout import Layout
+from expgrid.runner.code.scripts import Scripts
+
+_ONLY_MARKS = "only mark its results outdated; list it under inputs, or set on_code_change"
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -21,23 +24,27 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     project = open_project(arguments)
-    agenda = Agenda(project, Invocation())
+    agenda = Agenda(project, Invocation(is_dry_run=True))
     to_run = [unit for unit in agenda.wanted if unit.state != "done"]
-    for line in messages.opening(project, agenda.plan, to_run, None):
+    for line in messages.opening(agenda, to_run, None):
         print(line)
     for warning in (*project.warnings, *_advice(agenda)):
         print(f"warning: {warning}")
 
 
 def _advice(agenda: Agenda) -> Iterator[str]:
-    grid = agenda.project.grid
+    grid, root = agenda.project.grid, str(agenda.project.root)
     yield from advice(grid)
+    if refusal := code_policy.refusal(agenda.plan, agenda.wanted):
+        yield f"a launch would be refused: {refusal}"
     for task in {task.stage: task for task in grid.tasks}.values():
+        if task.stage.settings.on_code_change or "on_code_change" in grid.file.model_fields_set:
+            continue
         script = agenda.preparer.script(task, agenda.backend)
-        for path in ScriptFinder(agenda.project).named_in(script):
+        for path in Scripts.of(script, Layout(root, root, str(grid.results))).named:
             if not any(_covers(pattern, path) for pattern in task.inputs):
                 where = grid.document.where(("stages", task.stage.name))
-                yield f"{where}: editing {path} will not rerun this stage; list it under inputs"
+                yield f"{where}: editing {path} will not rerun this stage, {_ONLY_MARKS}"
 
 
 def _covers(pattern: str, path: str) -> bool:

@@ -11,8 +11,9 @@ from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, 
 from expgrid.errors import UserError, suggest
 from expgrid.grid.load import Grid
 from expgrid.grid.tasks import Task
+from expgrid.plan.plan import Plan
 from expgrid.plan.selection import split_patterns
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.unit import Unit
 from expgrid.report.dag.drawing import as_dot, as_mermaid, as_picture
 from expgrid.report.dag.fold import fitting_coordinates, fold
 

@@ -25,6 +25,7 @@ COMMANDS = {
     "dag": "draw the grid, coloured by state",
     "gpus": "show each GPU of this machine or the pool, and who holds it",
     "cancel": "stop queued and running tasks",
+    "diff": "show how the code has changed since results were made",
     "reset": "retire results, so that they run again in empty folders",
     "accept": "declare an edit harmless, and keep the results from before it",
     "gc": "list results that no run uses, and delete them with --yes",

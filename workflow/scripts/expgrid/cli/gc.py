@@ -10,8 +10,10 @@ from contextlib import nullcontext, suppress
 from expgrid.cli.common import add_project_options, open_project
 from expgrid.errors import UserError
 from expgrid.grid.load import Grid, Source
+from expgrid.plan.changes import if_accepted
 from expgrid.plan.inventory import ExecutionState
-from expgrid.plan.units import Plan
+from expgrid.plan.plan import Plan
+from expgrid.plan.unused_code import unused_code
 from expgrid.quantities import count
 from expgrid.report.links_and_tables import refresh_links
 from expgrid.store import files
@@ -21,6 +23,11 @@ from expgrid.store.launch_lock import launch_lock
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Results of other grid files that were launched into the same folder are kept."
     parser.add_argument("--yes", action="store_true", help="delete them")
+    parser.add_argument(
+        "--with-unaccepted",
+        action="store_true",
+        help="also those from before an edit of inputs, which `expgrid accept` could keep",
+    )
     add_project_options(parser)
 
 
@@ -31,37 +38,59 @@ def run(arguments: Namespace) -> None:
     project.validate()
     with launch_lock(project.store) if arguments.yes else nullcontext():
         plan = project.plan()
-        garbage, total = _garbage(plan), 0
+        plans, total = _plans_sharing(plan), 0
+        garbage, waiting = _garbage(plans, keeps_unaccepted=not arguments.with_unaccepted)
+        code = unused_code(plans, garbage)
         for found in garbage:
             total += (size := _disk_use(found.execution.path))
             state = "retired" if found.is_retired else found.state
             print(f"{os.path.relpath(found.execution.path)}  {found.label}  {state}  {_mb(size)}")
+        total += sum(map(files.size, code))
         if arguments.yes:
             _delete(plan, garbage)
+            for path in code:
+                files.remove(path)
             refresh_links(plan)
+    if waiting:
+        fate = (
+            "They are included"
+            if arguments.with_unaccepted
+            else "They stay, unless you add --with-unaccepted"
+        )
+        problem = f"{count(waiting, 'execution')} from before an edit of inputs"
+        print(f"warning: {problem} could be kept with `expgrid accept`. {fate}.")
     amount = f"{count(len(garbage), 'unused execution')}, {_mb(total)}"
-    hint = " To delete them: expgrid gc --yes" if garbage else ""
+    amount += f", with {count(len(code), 'file')} of old code and snapshots" if code else ""
+    hint = " To delete them: expgrid gc --yes" if garbage or code else ""
     print(f"Deleted {amount}." if arguments.yes else f"{amount}.{hint}")
 
 
-def _garbage(plan: Plan) -> list[ExecutionState]:
-    used = {unit.execution.key for unit in plan.units}
-    source = plan.grid.source
+def _plans_sharing(plan: Plan) -> list[Plan]:
+    """It, and those of the other grid files that use its results folder."""
+    plans, source = [plan], plan.grid.source
     for name in plan.store.grids():
         other = Source(source.project, source.project / name)
         if other != source and other.path.exists():
             try:
                 grid = Grid(other)
                 if grid.results.resolve() == plan.grid.results.resolve():
-                    used.update(unit.execution.key for unit in Plan(grid, plan.inventory).units)
+                    plans.append(Plan(grid, plan.inventory))
             except UserError as error:
                 remedy = "mend or remove that grid, which shares these results"
                 raise UserError(f"{error}\nNothing was deleted: {remedy}.") from None
+    return plans
+
+
+def _garbage(plans: list[Plan], *, keeps_unaccepted: bool) -> tuple[list[ExecutionState], int]:
+    """Also returns how many unused executions wait to be accepted."""
+    plan, used = plans[0], {unit.execution.key for own in plans for unit in own.units}
     needed = [key for key, found in plan.inventory.items() if found.is_live]
     while needed:
         used.add(key := needed.pop())
         needed += (plan.inventory[key].read() or []) if key in plan.inventory else []
-    return [found for key, found in plan.inventory.items() if key not in used]
+    waiting = {item.before.execution.key for own in plans for item in if_accepted(own)[1]} - used
+    used |= waiting if keeps_unaccepted else set()
+    return [found for key, found in plan.inventory.items() if key not in used], len(waiting)
 
 
 def _delete(plan: Plan, garbage: list[ExecutionState]) -> None:

@@ -9,8 +9,8 @@ from argparse import ArgumentParser, Namespace
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
 from expgrid.errors import UserError, abridge
 from expgrid.grid.tasks import Task
+from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
-from expgrid.plan.units import Plan
 from expgrid.store import files
 from expgrid.store.execution import LOGS, RUNNER_LOG
 from expgrid.store.lease import Lease

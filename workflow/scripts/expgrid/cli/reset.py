@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
+from expgrid.errors import UserError
 from expgrid.quantities import count
 from expgrid.report.links_and_tables import refresh_links_and_tables
 from expgrid.store.launch_lock import launch_lock
@@ -12,11 +13,16 @@ from expgrid.store.launch_lock import launch_lock
 
 def configure(parser: ArgumentParser) -> None:
     parser.epilog = "Nothing is deleted: the old folders stay until `expgrid gc --yes`."
-    add_patterns(parser, required=True)
+    add_patterns(parser)
+    parser.add_argument(
+        "--outdated", action="store_true", help="only those whose code has changed since they ran"
+    )
     add_project_options(parser)
 
 
 def run(arguments: Namespace) -> None:
+    if not (arguments.patterns or arguments.outdated):
+        raise UserError("reset: name the TASKS, or give --outdated")
     project = open_project(arguments)
     tasks = chosen_tasks(project, arguments)
     with launch_lock(project.store):
@@ -24,6 +30,8 @@ def run(arguments: Namespace) -> None:
         units = dict.fromkeys(
             before.unit(member) for task in tasks for member in task.team or [task]
         )
+        if arguments.outdated:
+            units = dict.fromkeys(unit for unit in units if unit in before.code.outdated)
         for unit in units:
             finished = [found for found in before.executions_of(unit.task) if not found.is_live]
             for found in finished:

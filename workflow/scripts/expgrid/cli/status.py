@@ -8,7 +8,7 @@ from argparse import ArgumentParser, Namespace
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
 from expgrid.gc_pause import gc_paused
 from expgrid.grid.tasks import Task
-from expgrid.plan.units import Plan
+from expgrid.plan.plan import Plan
 from expgrid.report.status import status_rows
 
 

@@ -7,15 +7,21 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 
 from expgrid.cli.common import add_project_options, open_project
 from expgrid.errors import UserError, describe
+from expgrid.plan.changes import if_accepted
+from expgrid.report.code_lines import waiting_line
 from expgrid.report.freshness import is_shown
 from expgrid.report.links_and_tables import write_tables
 from expgrid.report.measurements import Measurements
+from expgrid.report.tables.code_notes import DIFFERENT_CODE, OUTDATED, code_notes
 from expgrid.report.tables.latex import as_latex
 from expgrid.report.tables.layout import Layout
 from expgrid.report.tables.pivot import Pivot
 from expgrid.report.tables.plain_formats import as_csv, as_markdown, as_text
 from expgrid.report.tables.request import make_request
 from expgrid.report.terminal import print_lines, standard_output
+from expgrid.report.text import printable
+
+_UNACCEPTED = "This table holds results from before an edit of inputs, which are not yet accepted."
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -43,6 +49,11 @@ def configure(parser: ArgumentParser) -> None:
     add("--across", metavar="AXIS", help="the axis to spread out and average (the grid's last)")
     add("--transpose", action=BooleanOptionalAction, help="models as columns (if that fits better)")
     add("--digits", type=int, metavar="N", help="decimals (enough for four significant digits)")
+    add(
+        "--with-unaccepted",
+        action="store_true",
+        help="also show results from before an edit of inputs, as `expgrid accept` would keep them",
+    )
     add_project_options(parser)
 
 
@@ -52,22 +63,29 @@ def run(arguments: Namespace) -> None:
     if arguments.digits is not None and not 0 <= arguments.digits <= 9:
         raise UserError("--digits: give a number from 0 to 9; --format csv does not round")
     project = open_project(arguments)
-    measurements = Measurements(project.plan())
+    plan = project.plan()
+    accepted, waiting = if_accepted(plan)
+    measurements = Measurements(plan, remark := waiting_line(waiting))
     try:
         if not is_shown(measurements.plan):
             write_tables(measurements)
     except OSError as error:  # a colleague's folder, say: the table can still be printed
         print(f"warning: {describe(error)}", file=sys.stderr)
-    request = make_request(
-        measurements,
-        metric=arguments.metric,
-        lower_is_better=arguments.lower_is_better,
-        across=arguments.across,
-        select_on=arguments.select_on,
-        all_variants=arguments.all_variants,
-        baseline=arguments.baseline,
-        confidence=arguments.confidence / 100,
-    )
+    if remark and arguments.with_unaccepted:
+        measurements = Measurements(accepted, _UNACCEPTED)
+    try:
+        request = make_request(
+            measurements,
+            metric=arguments.metric,
+            lower_is_better=arguments.lower_is_better,
+            across=arguments.across,
+            select_on=arguments.select_on,
+            all_variants=arguments.all_variants,
+            baseline=arguments.baseline,
+            confidence=arguments.confidence / 100,
+        )
+    except UserError as error:
+        raise UserError("\n".join(filter(None, (str(error), measurements.remark)))) from None
     selected = project.selected_runs
     runs = [run for run in project.grid.runs if selected is None or run in selected]
     _print(Pivot(measurements, request, runs), arguments)
@@ -77,6 +95,11 @@ def _print(pivot: Pivot, arguments: Namespace) -> None:
     console = standard_output()
     if arguments.format == "csv":
         print(as_csv(pivot, transpose=bool(arguments.transpose)), end="")
+        for note in code_notes(pivot):
+            print(
+                f"warning: {printable(note.lstrip(DIFFERENT_CODE + OUTDATED).strip())}",
+                file=sys.stderr,
+            )
         return
     table = Layout(pivot, digits=arguments.digits, transpose=arguments.transpose).table()
     if arguments.format == "text":

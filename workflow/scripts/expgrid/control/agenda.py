@@ -9,14 +9,15 @@ from expgrid.backends.api import Backend
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.registry import THIS_MACHINE, backend_named
 from expgrid.backends.requests import Allocation, StageSite, TaskRequest
-from expgrid.control import teams
+from expgrid.control import code_policy, teams
 from expgrid.control.invocation import Invocation
 from expgrid.control.preparation import Preparer
 from expgrid.gc_pause import gc_paused
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import ExecutionState
+from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.unit import Unit
 from expgrid.store.team import Member, by_request
 
 
@@ -35,9 +36,14 @@ class Agenda:
         inventory = project.inventory()
         if invocation.is_real:
             _mend(inventory, in_hand)
+        self.outdated: Collection[str] = ()
+        """The versions that run again because their code has changed."""
         is_forced = self._is_forced if invocation.forced_stages and not earlier else None
         self.plan = Plan(project.grid, inventory, is_forced, earlier)
         if invocation.is_real or invocation.is_dry_run:
+            self.outdated = () if earlier else code_policy.to_rerun(project, self.plan)
+            if self.outdated:
+                self.plan = Plan(project.grid, inventory, self._is_forced)
             teams.reopen_workers(self.plan, is_real=invocation.is_real)
         if project.selected_runs is not None:
             for unit in self.plan.units:  # of equals, a selected task lends its name and resources
@@ -71,7 +77,7 @@ class Agenda:
         units = [member for member in self.plan.team(unit) or [unit] if member.state != "done"]
         if units[:1] != [unit]:
             return None
-        tasks = [self.preparer.task_file(each, self.backend_of(each), "") for each in units]
+        tasks = [self.preparer.task_file(each, self.backend_of(each)) for each in units]
         members = [Member(u.execution, t, t["mem"]) for u, t in zip(units, tasks, strict=True)]
         return Allocation("TOKEN", by_request(members))
 
@@ -84,7 +90,7 @@ class Agenda:
 
     def _is_forced(self, task: Task) -> bool:
         stages = self.invocation.forced_stages
-        return any(
+        return task.version in self.outdated or any(
             t.stage.name in stages and self.project.is_selected(t) for t in task.team or [task]
         )
 

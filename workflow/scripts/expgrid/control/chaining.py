@@ -6,7 +6,7 @@ import queue
 import time
 
 from expgrid.control.launch import Launch
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 
 
 def submit_chained(launch: Launch, unit: Unit) -> bool:

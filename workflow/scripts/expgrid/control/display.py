@@ -12,7 +12,8 @@ from contextlib import suppress
 from expgrid.control.console import say, set_foot
 from expgrid.control.local_tasks import runs_here
 from expgrid.control.progress import Progress
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.plan import Plan
+from expgrid.plan.unit import Unit
 from expgrid.quantities import format_duration
 from expgrid.report.overview.forecast import recorded_cost
 from expgrid.report.text import printable

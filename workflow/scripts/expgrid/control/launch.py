@@ -18,10 +18,12 @@ from expgrid.control.invocation import Invocation
 from expgrid.control.local_tasks import LocalTasks
 from expgrid.control.ready_queue import ReadyQueue
 from expgrid.errors import UserError, abridge
+from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.unit import Unit
 from expgrid.report import freshness
 from expgrid.report.links_and_tables import refresh_links_and_tables
+from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.launch_lock import launch_lock
 from expgrid.store.team import Team
@@ -79,7 +81,7 @@ class Launch:
         self._taken = set(self.to_run)
         to_run = self._fill_queue()
         warnings = preflight.validate(agenda, to_run)
-        for line in messages.opening(self.project, agenda.plan, to_run, self.invocation.backend):
+        for line in messages.opening(agenda, to_run, self.invocation.backend):
             say(line)
         for warning in warnings:
             say(f"warning: {warning}")
@@ -174,6 +176,9 @@ class Launch:
         source = self.project.grid.source
         source.save()
         self.project.store.register_grid(source.name)
+        self.project.grid.pin()
+        if to_run and (line := self.agenda.preparer.fix_code()):
+            say(line)
         self._has_begun = True
         self.agenda.retire_displaced(to_run)
         self.display.show(self.agenda.plan, list(self.to_run.values()))
@@ -188,9 +193,12 @@ class Launch:
         launched = [unit for unit in plan.units if unit.execution.id in keys] if keys else []
         for line in messages.closing(plan, launched):
             say(line)
-        if changed := self.project.grid.changed_inputs():
+        if changed := self.project.grid.hasher.changed_since():
             problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"
             say(f"warning: {problem}; repeat the command")
+        if self.project.grid.file.snapshot and not any(unit.is_live for unit in plan.units):
+            for unit in plan.units if launched else ():
+                files.discard(unit.execution.work)  # a link, left for the tasks that read it
         backend = backend_named(self.invocation.backend)
         is_leaving_work = self.was_interrupted or self.invocation.chains_jobs
         if isinstance(backend, Scheduler) and not is_leaving_work:

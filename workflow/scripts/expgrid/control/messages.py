@@ -6,21 +6,22 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from expgrid.control.agenda import Agenda
 from expgrid.errors import abridge
 from expgrid.plan.changes import why_it_runs
+from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.unit import Unit
 from expgrid.quantities import count
+from expgrid.report.code_lines import code_lines
 from expgrid.store import files
 from expgrid.store.verdict import failure_line
 
 _MOST_LOG_EXCERPTS = 3
 
 
-def opening(
-    project: Project, plan: Plan, to_run: Sequence[Unit], backend: str | None
-) -> Iterator[str]:
-    grid = project.grid
+def opening(agenda: Agenda, to_run: Sequence[Unit], backend: str | None) -> Iterator[str]:
+    project, plan, grid = agenda.project, agenda.plan, agenda.project.grid
     done = sum(len(unit.tasks) for unit in plan.units if unit.state == "done")
     pending = sum(len(unit.tasks) for unit in to_run)
     left_out = len(grid.tasks) - done - pending
@@ -32,7 +33,7 @@ def opening(
     width = max(map(len, grid.stages))
     for name in grid.stages:
         units = [unit for unit in to_run if unit.task.stage.name == name]
-        whys = Counter(why_it_runs(plan, unit) for unit in units)
+        whys = Counter(why_it_runs(plan, unit, agenda.outdated) for unit in units)
         if shared := sum(len(unit.tasks) - 1 for unit in units):
             whys["equal to another and computed with it"] = shared
         if whys:
@@ -41,8 +42,10 @@ def opening(
             )
     if to_run:
         yield _gpu_budget(project, to_run)
-    if outdated := _outdated_elsewhere(plan, to_run):
-        yield f"This also outdates {count(outdated, 'finished task')} outside this launch."
+        yield from grid.defaults.changes()
+    yield from code_lines(plan, plan.units)
+    if displaced := _displaced_elsewhere(plan, to_run):
+        yield f"This also outdates {count(displaced, 'finished task')} outside this launch."
     if silent := [str(unit) for unit in to_run if unit.state == "unknown"]:
         yield f"No word from {abridge(silent)}: waiting, unless you run `expgrid cancel` on it."
     if strays := [found.label for found in plan.strays()]:
@@ -65,16 +68,16 @@ def _gpu_budget(project: Project, to_run: Sequence[Unit]) -> str:
     return f"GPU-hours: at most {amount}."
 
 
-def _outdated_elsewhere(plan: Plan, to_run: Sequence[Unit]) -> int:
+def _displaced_elsewhere(plan: Plan, to_run: Sequence[Unit]) -> int:
     """Finished work that read something which -R or -F is about to retire."""
     retired = {found.execution.key for unit in to_run for found in unit.displaces}
-    inside, outdated = set(to_run), 0
+    inside, displaced = set(to_run), 0
     for unit in plan.units if retired else ():
         for found in plan.executions_of(unit.task):
             if found.state == "done" and not retired.isdisjoint(found.read() or ()):
                 retired.add(found.execution.key)
-                outdated += unit not in inside
-    return outdated
+                displaced += unit not in inside
+    return displaced
 
 
 def closing(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
@@ -88,6 +91,8 @@ def closing(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
         if position < _MOST_LOG_EXCERPTS:
             lines = [line for line in files.tail(log, 6) if not line.startswith("[expgrid]")]
             yield from (f"    | {line[:200]}" for line in lines[-3:])
+    if units:
+        yield from code_lines(plan, plan.units)
     tasks = Counter(unit.state for unit in plan.units for _ in unit.tasks)
     states = ", ".join(f"{n:,} {state}" for state, n in tasks.most_common())
     yield f"Tasks: {states}. Tables: {os.path.relpath(plan.store.results)}/tables"

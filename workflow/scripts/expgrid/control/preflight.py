@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from expgrid.backends.answers import Unreachable
 from expgrid.backends.api import Backend, Scheduler
+from expgrid.control import code_policy
 from expgrid.control.agenda import Agenda
 from expgrid.errors import UserError, abridge
 from expgrid.gc_pause import gc_paused
 from expgrid.grid.advice import advice
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 
 
 @gc_paused()
@@ -20,6 +21,10 @@ def validate(agenda: Agenda, to_run: Sequence[Unit]) -> list[str]:
     warnings = [*project.warnings, *advice(project.grid)]
     if invocation.chains_jobs and project.site.has_job_limits:
         warnings.append("--immediate-submit hands over every job, whatever the site's max_jobs")
+    if refusal := code_policy.refusal(agenda.plan, agenda.wanted):
+        if invocation.is_real:
+            raise UserError(refusal)
+        warnings.append(f"a real launch would be refused: {refusal}")
     groups: dict[Backend, list[Unit]] = {agenda.backend: []}
     for unit in to_run:
         if not unit.is_live:

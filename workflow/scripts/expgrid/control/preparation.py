@@ -8,15 +8,17 @@ import time
 from functools import cached_property
 
 from expgrid.backends.api import Backend
-from expgrid.control.script_finder import ScriptFinder
-from expgrid.grid.script import render_script
+from expgrid.control.snapshot import install_hook, take_snapshot
+from expgrid.grid.script import keeping_hook, render_script
 from expgrid.grid.tasks import Task
 from expgrid.grid.versions import command_digest
+from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
-from expgrid.plan.units import Plan, Unit
-from expgrid.runner.shell import STRICT_SHELL
+from expgrid.plan.unit import Unit
+from expgrid.runner.shell import STRICT_SHELL, hook_lines
 from expgrid.sites.origins import origins
 from expgrid.store import files, verdict
+from expgrid.store.code_archive import CodeArchive
 from expgrid.store.links import Links
 from expgrid.store.record_schema import FORMAT, Record, TaskFile, TeamPart
 
@@ -27,7 +29,15 @@ _GRACE_WITH_NO_LIMIT = 10
 class Preparer:
     def __init__(self, project: Project, plan: Plan) -> None:
         self._project, self._plan = project, plan
-        self._scripts = ScriptFinder(project)
+        self._snapshot: str | None = None
+
+    def fix_code(self) -> str | None:
+        """Take the snapshot, if the grid asks for one, and return a line about it."""
+        _ = self._git_commit
+        if not self._project.grid.file.snapshot:
+            return None
+        self._snapshot, line = take_snapshot(str(self._project.root), self._project.store)
+        return line
 
     def prepare(self, unit: Unit, backend: Backend) -> None:
         """Make the execution ready to start afresh or to continue. Live work is left as it is."""
@@ -52,7 +62,7 @@ class Preparer:
         )
         return render_script(task, lambda other: self._plan.unit(other).execution.out, python)
 
-    def task_file(self, unit: Unit, backend: Backend, script: str) -> TaskFile:
+    def task_file(self, unit: Unit, backend: Backend) -> TaskFile:
         task, project = unit.task, self._project
         stage, site = task.stage.settings, project.site.settings(task.stage.name)
         resources = project.resources(task)
@@ -68,7 +78,8 @@ class Preparer:
             "wrapper": site.wrapper,
             "env": site.env,
             "inputs": task.inputs,
-            "scripts": self._scripts.named_in(script),
+            "excluded": list(task.excluded),
+            "snapshot": self._snapshot,
             "outputs": task.paths(task.stage.outputs),
             "git": self._git_commit,
             "gpus": resources.gpus,
@@ -91,20 +102,38 @@ class Preparer:
         if record and record["state"] == "done" and not unit.trainers:
             return
         script = self.script(unit.task, backend)
-        task = self.task_file(unit, backend, script)
+        task, hasher = self.task_file(unit, backend), self._project.grid.hasher
+        task["hook"] = self._hook
+        hasher.record(hasher.identify(pattern, unit.task.excluded) for pattern in unit.task.inputs)
+        if record and self._snapshot:
+            self._keep_its_snapshot(unit, record, task)
         if unit.stored:
             execution.save_submission(None)
             execution.clear_cancel()
             execution.unstamp()
         # A site's env may hold secrets.
         files.write_json(execution.file("task.json"), task, mode=0o600 if task["env"] else 0o666)
-        files.write_text(execution.file("command.sh"), f"{STRICT_SHELL}{script}\n")
+        top = STRICT_SHELL + hook_lines(execution, task)
+        files.write_text(execution.file("command.sh"), f"{top}{keeping_hook(script)}\n")
         record = record or _new_record(unit)
         record["command"], record["name"] = script, unit.task.name
         record["grid"] = self._project.grid.source.name
         verdict.close_attempt(record, "lost", None)
         verdict.renew(record, task)
         execution.save(record)
+
+    def _keep_its_snapshot(self, unit: Unit, record: Record, task: TaskFile) -> None:
+        """One that was only interrupted goes on with its own code. One that failed takes ours."""
+        before = files.read_json(unit.execution.file("task.json")) or {}
+        is_interrupted = record["state"] == "queued" and record["attempts"] > 0
+        is_kept = CodeArchive(self._project.store.results).snapshot(before.get("snapshot") or "-")
+        if is_interrupted and is_kept and record["command_digest"] == command_digest(unit.task):
+            task["snapshot"], task["git"] = before["snapshot"], before["git"]
+            task["inputs"], task["excluded"] = before["inputs"], before["excluded"]
+
+    @cached_property
+    def _hook(self) -> str:
+        return install_hook(self._project.store)
 
     @cached_property
     def _git_commit(self) -> str | None:

@@ -10,7 +10,8 @@ from contextlib import suppress
 from expgrid.errors import UserError
 from expgrid.gc_pause import gc_paused
 from expgrid.plan.inventory import State
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.plan import Plan
+from expgrid.plan.unit import Unit
 from expgrid.report.overview.forecast import Cost, Forecast, cost_of, forecast, recorded_cost
 from expgrid.store.record_schema import Record
 

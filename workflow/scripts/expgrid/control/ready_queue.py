@@ -7,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 
 from expgrid.gc_pause import gc_paused
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 
 
 class ReadyQueue:

@@ -8,7 +8,7 @@ from expgrid.backends.answers import JobStatus
 from expgrid.backends.commands import one_line
 from expgrid.backends.endings import record_lost_ending
 from expgrid.control.agenda import Agenda
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 
 _RUNNER_LEAVES_SECONDS = 10
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from expgrid.errors import UserError
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.plan import Plan
+from expgrid.plan.unit import Unit
 
 
 def reopen_workers(plan: Plan, *, is_real: bool) -> None:

@@ -19,7 +19,7 @@ from expgrid.control.spool import Spool
 from expgrid.engine import internals
 from expgrid.engine.state import SnakemakeJob, State
 from expgrid.errors import UserError, describe
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 from expgrid.runner.command_line import THREAD_VARIABLES
 
 _SCRATCH_VARIABLES = ("TMPDIR", "TMP", "TEMPDIR", "TEMP")

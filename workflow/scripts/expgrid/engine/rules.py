@@ -10,7 +10,7 @@ from expgrid.engine.stage_rule import StageRule
 from expgrid.engine.state import State, Wildcards
 from expgrid.errors import UserError, suggest
 from expgrid.plan.selection import select_tasks
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 from expgrid.runner import command_line
 
 

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from expgrid.engine.state import State, Wildcards
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 from expgrid.store.execution import RUNNER_LOG, STAMP
 
 

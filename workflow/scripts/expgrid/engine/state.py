@@ -9,7 +9,7 @@ from expgrid.control.agenda import Agenda
 from expgrid.control.invocation import Invocation
 from expgrid.control.launch import Launch
 from expgrid.plan.project import Project
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 from expgrid.store.execution import STAMP
 
 Wildcards = Any

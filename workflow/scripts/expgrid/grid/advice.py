@@ -32,6 +32,10 @@ def advice(grid: Grid) -> Iterator[str]:
         if given & {"gpu_mem", "gpu_type"} and "gpus" not in given:
             where = grid.document.where(("stages", name, "resources"))
             yield f"{where}: gpu_mem and gpu_type alone ask for no GPU; add gpus: 1"
+        texts = (stage.settings.command, *stage.settings.env.values())
+        if grid.file.snapshot and any(f"{grid.source.project}/" in text for text in texts):
+            where = grid.document.where(("stages", name))
+            yield f"{where}: a project's absolute path leads past its snapshot; make it relative"
         for key, text in stage.settings.env.items():
             if re.search(r"\$\{?[A-Z_]", text):
                 where = grid.document.where(("stages", name, "env", key))

@@ -69,7 +69,7 @@ def _used_names(file: GridFile, stages: dict[str, CompiledStage]) -> tuple[set[s
 
 def _fixed_seeds(file: GridFile, stages: dict[str, CompiledStage]) -> list[Location]:
     holders: list[tuple[Location, Container[str]]] = [(("axes",), file.axes)]
-    holders.append((("params",), file.params))
+    holders += [(("params",), file.params), (("defaults",), file.defaults)]
     for name, experiment in file.experiments.items():
         holders.append((("experiments", name, "params"), experiment.params))
         holders.append((("experiments", name, "sweep"), sweep_keys(experiment)))

@@ -11,12 +11,14 @@ from pathlib import Path
 from expgrid.errors import UserError
 from expgrid.gc_pause import gc_paused
 from expgrid.grid import checks
-from expgrid.grid.model import GridFile
+from expgrid.grid.defaults import Defaults
+from expgrid.grid.model import CodePolicy, GridFile
 from expgrid.grid.runs import Run, expand_runs
 from expgrid.grid.stages import compile_stages
 from expgrid.grid.tasks import PlaceholderError, Task, build_tasks
 from expgrid.grid.versions import assign_version, join_versions
 from expgrid.store import files
+from expgrid.store.folder import Store
 from expgrid.store.inputs import InputHasher, MissingInput
 from expgrid.yamlfile.document import Document
 from expgrid.yamlfile.validate import validate
@@ -73,6 +75,15 @@ class Grid:
             problem = "must be a folder of its own, with no placeholder or variable, like results"
             raise self.document.error(("results",), problem)
         self.hasher = InputHasher(str(source.project), str(self.results))
+        self.defaults = Defaults(self.file, self.document, Store(self.results))
+
+    def on_code_change(self, stage: str) -> CodePolicy:
+        return self.file.stages[stage].on_code_change or self.file.on_code_change
+
+    def pin(self) -> None:
+        """Write into the results folder what later readings need to give these same versions."""
+        self.defaults.pin()
+        self.hasher.record_code()
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -91,28 +102,36 @@ class Grid:
                     join_versions(task.team)
         return tasks
 
-    def changed_inputs(self) -> list[str]:
-        """Since the versions were worked out."""
-        return InputHasher(str(self.source.project), str(self.results)).changed(
-            self.hasher.digests()
-        )
-
     def _assign_version(self, task: Task) -> None:
         checks.check_time(task, self.document)
         try:
             self._hash_inputs(task)
             task.paths(task.stage.varying_outputs)
-            assign_version(task)
+            (self.defaults.assign_version if self.file.defaults else assign_version)(task)
         except PlaceholderError as error:
             location = ("stages", task.stage.name)
             raise self.document.error(location, str(error), quoting=str(error.slot)) from None
 
     def _hash_inputs(self, task: Task) -> None:
+        listed = []
         for index, template in enumerate(task.stage.inputs):
             for typed in task.paths([template]):
-                try:
-                    pattern, digest = self.hasher.identify(typed)
-                except MissingInput as error:
-                    location = ("stages", task.stage.name, "inputs", index)
-                    raise self.document.error(location, str(error)) from None
-                task.inputs[pattern] = digest
+                # A file whose name begins with ! has always been an input like any other.
+                if str(template[0])[:1] == "!" and not (self.source.project / typed).exists():
+                    task.excluded += (self._exclusion(typed[1:]),)
+                else:
+                    listed.append((index, typed))
+        location = ("stages", task.stage.name, "inputs")
+        if task.excluded and not listed:
+            raise self.document.error(location, "only leaves files out; list a folder as well")
+        for index, typed in listed:
+            try:
+                found = self.hasher.identify(typed, task.excluded)
+            except MissingInput as error:
+                raise self.document.error((*location, index), str(error)) from None
+            task.inputs[found.pattern] = found.digest
+
+    def _exclusion(self, typed: str) -> str:
+        pattern = self.hasher.relative(typed.strip())
+        is_anchored = "/" in typed.rstrip("/") and "/" not in pattern
+        return f"./{pattern}" if is_anchored else pattern

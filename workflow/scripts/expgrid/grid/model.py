@@ -27,6 +27,8 @@ from expgrid.yamlfile.fields import (
 Scalar = str | bool | None
 Value = Scalar | list[Scalar]
 
+CodePolicy = Literal["warn", "rerun", "stop"]
+
 WORD = r"[^\W\d][\w-]*"
 # Dots, slashes and the prefixes are there for Hydra's override keys.
 PARAMETER_NAME = r"[+~]{0,2}\w[\w./@-]*"
@@ -136,7 +138,9 @@ class Stage(Section):
     params: Params = {}
     """Parameters that only this stage sees."""
     inputs: Many[Text] = []
-    """Files, folders or globs whose content is part of the version."""
+    """Files, folders or globs whose content is part of the version. "!pattern" leaves out."""
+    on_code_change: CodePolicy | None = None
+    """What a launch does about this stage's outdated results. If unset, as for the grid."""
     outputs: Many[Text] = []
     """Paths or globs under {dir} that must exist when the task ends."""
     env: Environment = {}
@@ -176,7 +180,7 @@ class Stage(Section):
 
 class Experiment(Section):
     params: Params = {}
-    """Parameters, over the grid's defaults."""
+    """Parameters, over the grid's own."""
     sweep: Annotated[
         dict[str, list[Value]] | list[dict[str, Value]],
         PlainValidator(_sweep),
@@ -212,7 +216,10 @@ class GridFile(Section):
     replicas: Whole = Field(1, ge=1)
     """How many times each variant runs, with {seed} from 0."""
     params: Params = {}
-    """Default parameters for every experiment."""
+    """Parameters for every experiment."""
+    defaults: Params = {}
+    """Parameters that were added later, at the value that earlier results were made with. They
+    are no part of the version while they have that value."""
     experiments: Annotated[dict[str, Experiment], Field(min_length=1)]
     """Named sets of parameters."""
     exclude: Many[Condition] = []
@@ -225,6 +232,11 @@ class GridFile(Section):
         keys_match(r"[A-Za-z][A-Za-z0-9_-]{0,59}", "write it like train or eval_dev"),
     ]
     """The steps of a run. Each is a Snakemake rule of the same name."""
+    on_code_change: CodePolicy = "warn"
+    """What a launch does about results whose code has been edited since: say so, run them again,
+    or refuse to start."""
+    snapshot: bool = False
+    """Tasks run the project's code as it was when they were launched."""
     report: Report = Field(default_factory=Report)
     """What the tables show."""
     results: Text = "results"

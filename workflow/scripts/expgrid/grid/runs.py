@@ -58,7 +58,7 @@ def sweep_keys(experiment: Experiment) -> set[str]:
 
 def parameter_names(file: GridFile) -> set[str]:
     """Every parameter that runs have before overrides."""
-    names = set(file.params)
+    names = {*file.defaults, *file.params}
     for experiment in file.experiments.values():
         names.update(experiment.params, sweep_keys(experiment))
     return names
@@ -101,7 +101,7 @@ def _all_runs(file: GridFile) -> Iterator[Run]:
         for row in _sweep_rows(experiment):
             labels = [f"{key}-{value_text(row[key], '-')}" for key in sorted(row)]
             variant = join_name(["_".join([name, *labels])])
-            params = file.params | experiment.params | row
+            params = file.defaults | file.params | experiment.params | row
             for point, replica in itertools.product(points, range(file.replicas)):
                 run_name = join_name((variant, *point.values(), str(replica)))
                 yield Run(run_name, name, variant, point, replica, params, ())

@@ -2,15 +2,32 @@
 
 from __future__ import annotations
 
+import re
 import shlex
 from collections.abc import Callable
+from itertools import chain
 
 from expgrid.grid.quoting import Quoter
+from expgrid.grid.shell_syntax import annotate
 from expgrid.grid.tasks import Task
 from expgrid.grid.template import Placeholder
 
 # The runner sets these once the task has a host and its GPUs.
 _SET_BY_RUNNER = {"host": "EXPGRID_HOST", "gpu_ids": "EXPGRID_GPU_IDS"}
+_PYTHON_PATH_IS_SET = re.compile(r"(?<=\bPYTHONPATH=)")
+
+
+def keeping_hook(script: str) -> str:
+    """The script, with the hook's folder put first wherever it sets PYTHONPATH."""
+    first, *pieces = _PYTHON_PATH_IS_SET.split(script)
+    slots = [Placeholder("", None) for _ in pieces]
+    if slots:
+        annotate([first, *chain.from_iterable(zip(slots, pieces, strict=True))])
+    for slot, piece in zip(slots, pieces, strict=True):
+        is_empty = re.match(r"(?:''|\"\")?(?![^\s;&|)])", piece)
+        hook = '"$EXPGRID_HOOK"' if is_empty else '"$EXPGRID_HOOK":'
+        first += hook + piece if slot.context == "bare" else piece
+    return first
 
 
 def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> str:

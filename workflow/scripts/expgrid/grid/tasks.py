@@ -35,6 +35,10 @@ class Task:
     # Set by `grid.versions`.
     inputs: dict[str, str] = field(default_factory=dict)
     """The digest of each input pattern."""
+    excluded: tuple[str, ...] = ()
+    """The patterns that are left out of those."""
+    omitted: frozenset[str] = frozenset()
+    """The parameters that its version leaves out, since they have their default."""
     definition: str = ""
     """The fingerprint of the task itself, without the versions of what it needs."""
     version: str = ""
@@ -71,6 +75,14 @@ class Task:
         if slot.kind == "upstream":
             return [word for task in self.named(slot.stage) for word in task.offered(slot)]
         return self._agreed(slot, slot.kind)
+
+    def hashed_words(self, slot: Placeholder) -> list[str]:
+        """Its words as the version has them."""
+        words = self.words(slot)
+        if slot.kind == "args" and self.omitted:
+            params = self.params(self.runs[0]).items()
+            return _argument_words(slot, {k: v for k, v in params if k not in self.omitted})
+        return words
 
     def offered(self, slot: Placeholder) -> list[str]:
         """This task's part of a later stage's {stage.key}."""
@@ -117,8 +129,7 @@ class Task:
             return [run.axes[key] if key in run.axes else str(getattr(run, key))]
         params = self.params(run)
         if kind == "args":
-            is_hydra = slot.mode == "hydra"
-            return arguments.hydra_words(params) if is_hydra else arguments.option_words(params)
+            return _argument_words(slot, params)
         if key in params:
             if slot.mode == "hydra":
                 return [arguments.hydra_value(params[key])]
@@ -134,6 +145,10 @@ class Task:
             return "experiment"
         axes = [axis for axis in first.axes if first.axes[axis] != second.axes[axis]]
         return axes[0] if axes else "replica"
+
+
+def _argument_words(slot: Placeholder, params: dict[str, Value]) -> list[str]:
+    return (arguments.hydra_words if slot.mode == "hydra" else arguments.option_words)(params)
 
 
 def overlay(base: Resources, change: Resources) -> Resources:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from expgrid.grid import quoting
+from expgrid.grid.default_options import without_options
 from expgrid.grid.tasks import PlaceholderError, Task
 from expgrid.grid.template import Template
 
@@ -26,7 +27,7 @@ def assign_version(task: Task) -> None:
     stage, settings = task.stage, task.stage.settings
     fields = [stage.name, str(task.runs[0].replica) if "replica" in stage.per else ""]
     fields.append(_filled_command(task))
-    for key, template in stage.env.items():
+    for key, template in _hashed(task)[1].items():
         fields += ["env", key, _filled(task, template, is_shell=False)]
     for pattern, digest in sorted(task.inputs.items()):
         fields += ["input", pattern, digest]
@@ -52,12 +53,18 @@ def join_versions(team: Sequence[Task]) -> None:
 
 def command_digest(task: Task) -> str:
     """Of the command and env. Not part of the version: it tells what an edit has changed."""
-    env = [f"{key}={_filled(task, text, is_shell=False)}" for key, text in task.stage.env.items()]
+    env = [f"{key}={_filled(task, text, is_shell=False)}" for key, text in _hashed(task)[1].items()]
     return _digest([_filled_command(task), *env])
 
 
 def _filled_command(task: Task) -> str:
-    return _filled(task, task.stage.command, is_shell=True).strip()
+    return _filled(task, _hashed(task)[0], is_shell=True).strip()
+
+
+def _hashed(task: Task) -> tuple[Template, dict[str, Template]]:
+    """The command and env."""
+    stage = task.stage
+    return without_options(stage, task.omitted) if task.omitted else (stage.command, stage.env)
 
 
 def _upstream_fields(task: Task) -> list[str]:
@@ -81,7 +88,7 @@ def _filled(task: Task, template: Template, *, is_shell: bool) -> str:
         elif part.kind in ("place", "folder"):
             pieces.append(f"\0\0{part.name}\0")
         else:
-            words = task.words(part)
+            words = task.hashed_words(part) if task.omitted else task.words(part)
             if part.kind == "upstream":
                 words.sort()
             if is_shell and part.mode != "raw":

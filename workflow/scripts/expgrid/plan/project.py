@@ -14,8 +14,8 @@ from expgrid.grid.runs import Run
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import ExecutionState, take_inventory
 from expgrid.plan.options import Options
+from expgrid.plan.plan import Plan
 from expgrid.plan.selection import select_runs
-from expgrid.plan.units import Plan
 from expgrid.sites.load import choose_site
 from expgrid.sites.origins import where_requested
 from expgrid.store.folder import Store

@@ -31,6 +31,9 @@ class AttemptSummary(Struct, gc=False):
     scripts: dict[str, str]
     log_offsets: LogOffsets
     exit_code: int | None = None
+    code: tuple[str, ...] | None = None
+    wrote: tuple[str, ...] = ()
+    snapshot: str | None = None
 
 
 class Summary(Struct, gc=False):

@@ -15,7 +15,7 @@ from itertools import chain
 import msgspec
 
 import expgrid
-from expgrid.plan.units import Plan
+from expgrid.plan.plan import Plan
 from expgrid.report.dag.drawing import has_graphviz
 from expgrid.report.metrics import metrics_path
 from expgrid.store import files
@@ -37,7 +37,8 @@ def sources(plan: Plan) -> str:
         (unit.task.version, unit.stored and (unit.execution.key, _signature(metrics_path(unit))))
         for unit in plan.units
     )
-    return _digest([grid.source.name, grid.document.text, _CODE, has_graphviz()], records, results)
+    givens = [grid.source.name, grid.document.text, _CODE, has_graphviz(), plan.code.summary()]
+    return _digest(givens, records, results)
 
 
 def save_receipt(plan: Plan, made_from: str) -> None:

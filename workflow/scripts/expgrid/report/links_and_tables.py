@@ -8,8 +8,10 @@ from contextlib import suppress
 
 from expgrid.errors import UserError, describe
 from expgrid.gc_pause import gc_paused
+from expgrid.plan.changes import if_accepted
+from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
-from expgrid.plan.units import Plan
+from expgrid.report.code_lines import waiting_line
 from expgrid.report.freshness import TABLES, is_shown, save_receipt, sources
 from expgrid.report.measurements import Measurements
 from expgrid.report.results import runs_csv, summary_csv
@@ -24,7 +26,7 @@ def refresh_links_and_tables(project: Project) -> Plan:
     plan = project.plan(ask_schedulers=False)
     if not is_shown(plan, made_from := sources(plan)):
         refresh_links(plan)
-        write_tables(Measurements(plan))
+        write_tables(Measurements(plan, waiting_line(if_accepted(plan)[1])))
         save_receipt(plan, made_from)
     return plan
 
@@ -43,6 +45,7 @@ def write_tables(measurements: Measurements) -> list[str]:
     tables = {runs: runs_csv(measurements), summary: summary_csv(measurements)}
     try:
         os.makedirs(os.path.dirname(page), exist_ok=True)
+        measurements.grid.defaults.pin()
         for path, text in tables.items():
             if not (os.path.isfile(path) and files.read_bytes(path) == text.encode()):
                 files.write_text(path, text)

@@ -13,16 +13,14 @@ from typing import NamedTuple
 from expgrid.errors import UserError, abridge, suggest
 from expgrid.grid.runs import Run
 from expgrid.plan.inventory import State
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.plan import Plan
+from expgrid.plan.unit import Unit
+from expgrid.report.lineage import Differences, Lineage, Lineages
 from expgrid.report.metrics import Metric, is_number, read_metrics
 from expgrid.report.states import worst
 
 RUN_COLUMNS = ("run", "experiment", "variant", "replica", "state", "note")
 SUMMARY_COLUMNS = ("metric", "mean", "std", "n", "expected", "note")
-# An attempt that crashed was perhaps mended afterwards, so its scripts say nothing.
-_MENDED = ("exit", "gpu-oom")
-_Scripts = frozenset[tuple[str, str, str]]
-"""The stage, path and digest of each."""
 
 
 class Reporter(NamedTuple):
@@ -44,7 +42,13 @@ class Sample:
     values: list[float] = field(default_factory=list)
     left_out: Counter[str] = field(default_factory=Counter)
     """Why the others have no value: their state, or NaN, infinite, missing or malformed."""
-    differing_scripts: list[str] = field(default_factory=list)
+    lineages: set[Lineage] = field(default_factory=set)
+    differences: Differences = field(default_factory=Differences)
+    """Between its replicas."""
+    outdated: set[str] = field(default_factory=set)
+    """The files that have changed since."""
+    mixed: set[str] = field(default_factory=set)
+    """The files and packages that changed between the slices of a task."""
 
     @cached_property
     def mean(self) -> float | None:
@@ -65,20 +69,25 @@ class Sample:
     @property
     def note(self) -> str:
         notes = [f"{n} {flaw}" for flaw, n in self.left_out.items()]
-        if self.differing_scripts:
-            notes.append(f"replicas ran different scripts: {', '.join(self.differing_scripts)}")
+        remarks = {
+            "outdated": sorted(self.outdated),
+            "replicas ran different scripts": self.differences.files,
+            "replicas ran different releases": self.differences.packages,
+            "slices ran different code": sorted(self.mixed),
+        }
+        notes += [f"{words}: {', '.join(names)}" for words, names in remarks.items() if names]
         return "; ".join(notes)
 
 
 class Measurements:
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.grid = plan, plan.grid
+    def __init__(self, plan: Plan, remark: str | None = None) -> None:
+        """`remark` is for every table to carry."""
+        self.plan, self.grid, self.remark = plan, plan.grid, remark
         self.units_of = _units_by_run(plan)
         self._measured = {
             unit: read_metrics(unit) for unit in plan.units if _standing(unit) == "done"
         }
-        self._scripts: dict[Unit, _Scripts] = {}
-        self._distinct_scripts: dict[_Scripts, _Scripts] = {}
+        self.lineages = Lineages(plan)
         taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS}
         self.axes = {a: f"axis.{a}" if a in taken else a for a in sorted(self.grid.file.axes)}
         """The column of each axis."""
@@ -122,17 +131,18 @@ class Measurements:
         for run in runs:
             if unit := self.units_of[run].get(reporter):
                 by_unit.setdefault(unit, run)
-        sample, scripts = Sample(len(by_unit)), set()
+        sample = Sample(len(by_unit))
         for unit, run in by_unit.items():
             if is_number(value := self.value(run, metric)):
                 sample.runs.append(run)
                 sample.values.append(float(value))
-                scripts.add(self._scripts_run(unit))
+                sample.lineages.add(self.lineages.of(unit))
+                sample.outdated.update(self.plan.code.outdated.get(unit, ()))
+                sample.mixed.update(self.lineages.between_any_slices(unit))
             else:
                 sample.left_out[self._flaw(unit, value)] += 1
-        if len(scripts) > 1:
-            differing = frozenset.union(*scripts) - frozenset.intersection(*scripts)
-            sample.differing_scripts = sorted({path for _, path, _ in differing})
+        if len(sample.lineages) > 1:
+            sample.differences = self.lineages.among(sample.lineages)
         return sample
 
     def gaps(self, reporter: Reporter, unit: Unit) -> str:
@@ -188,19 +198,6 @@ class Measurements:
         if isinstance(value, str):
             return "missing" if value == "null" else "malformed"
         return "NaN" if math.isnan(value) else "infinite"
-
-    def _scripts_run(self, unit: Unit) -> _Scripts:
-        """Those of this unit and of all that it needs."""
-        if unit not in self._scripts:
-            own = frozenset(
-                (unit.task.stage.name, path, digest)
-                for attempt in unit.history
-                if attempt.outcome not in _MENDED
-                for path, digest in attempt.scripts.items()
-            )
-            scripts = own.union(*map(self._scripts_run, unit.needs))
-            self._scripts[unit] = self._distinct_scripts.setdefault(scripts, scripts)
-        return self._scripts[unit]
 
 
 def _standing(unit: Unit) -> State:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from itertools import islice, pairwise
 from typing import Any, TypeGuard
 
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 from expgrid.report import conll
 from expgrid.report.text import without_terminal_codes
 

@@ -41,13 +41,24 @@ def summary_csv(measurements: Measurements) -> str:
     groups: dict[tuple[str, ...], list[Run]] = defaultdict(list)
     for run in measurements.grid.runs:
         groups[run.experiment, run.variant, *run.axes.values()].append(run)
+    # No row could say this of itself, whereas edited files make some rows outdated.
+    releases = {
+        stage: _differing_releases(measurements, stage) for stage in measurements.grid.stages
+    }
     rows = []
     for group, runs in groups.items():
         for metric in measurements.numeric:
             sample = measurements.sample(metric, runs)
             figures = (sample.mean, sample.std, len(sample.values), sample.expected)
-            rows.append((*group, metric, *figures, sample.note))
+            is_news = sample.values and not sample.differences.packages
+            across = releases[measurements.metrics[metric][0].stage] if is_news else ""
+            rows.append((*group, metric, *figures, "; ".join(filter(None, (sample.note, across)))))
     return to_csv(["experiment", "variant", *measurements.axes.values(), *SUMMARY_COLUMNS], rows)
+
+
+def _differing_releases(measurements: Measurements, stage: str) -> str:
+    packages = measurements.lineages.among_results_of(stage).packages
+    return f"rows ran different releases: {', '.join(packages)}" if packages else ""
 
 
 def _parameters(measurements: Measurements) -> list[dict[str, str]]:
@@ -72,4 +83,11 @@ def _note(measurements: Measurements, run: Run) -> str:
                 notes.append(f"{reporter}: accepted after an edit")
             if unit.summary.detail:
                 notes.append(f"{reporter}: {unit.summary.detail}")
+            if mixed := measurements.lineages.between_slices(unit):
+                notes.append(f"{reporter}: slices ran different code: {', '.join(mixed)}")
+    if marks := measurements.plan.code.outdated:
+        paths = {
+            path for unit in measurements.units_of[run].values() for path in marks.get(unit, ())
+        }
+        notes += [f"outdated: {', '.join(sorted(paths))}"] if paths else []
     return "; ".join(notes)

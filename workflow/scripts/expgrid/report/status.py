@@ -7,8 +7,9 @@ from typing import Any
 
 from expgrid.gc_pause import gc_paused
 from expgrid.grid.tasks import Task
+from expgrid.plan.changes import earlier_failure
 from expgrid.plan.inventory import ExecutionState
-from expgrid.plan.units import Plan
+from expgrid.plan.plan import Plan
 
 
 @gc_paused()
@@ -26,7 +27,8 @@ def status_rows(plan: Plan, tasks: Sequence[Task]) -> list[dict[str, Any]]:
                 "dir": unit.execution.out if unit.stored else None,
                 "attempts": unit.summary.attempts if unit.summary else 0,
                 "version": task.version,
-                "detail": unit.detail,
+                "detail": unit.detail or earlier_failure(plan, unit),
+                "outdated": sorted(plan.code.outdated.get(unit, ())),
                 **whereabouts(unit.stored),
             }
         )

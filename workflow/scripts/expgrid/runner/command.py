@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from expgrid.runner.code.workdir import workdir_of
 from expgrid.runner.shell import FILTERS, leader_script, start_script
 from expgrid.store import processes
 from expgrid.store.execution import Execution
@@ -48,7 +49,7 @@ class Command:
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,
-                cwd=task["project"],
+                cwd=workdir_of(execution, task),
                 env=env,
                 start_new_session=True,
                 pass_fds=keep,

@@ -42,6 +42,11 @@ class Node:
         # With no list from the scheduler, its own isolation decides what a GPU task sees.
         return {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus or not self.task["gpus"] else {}
 
+    @staticmethod
+    def mounts(task: TaskFile) -> list[str]:
+        """The paths at which the command is given other files than this machine has there."""
+        return []
+
     def host(self) -> str:
         """Where the reserved GPUs are."""
         return hostname()

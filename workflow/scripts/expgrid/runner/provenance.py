@@ -1,29 +1,140 @@
-"""The state of the user's files when an attempt starts and ends."""
+"""The state of the user's files before, at the start and at the end of an attempt."""
 
 from __future__ import annotations
 
 import os
+import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 
-from expgrid.errors import abridge
+from expgrid.errors import abridge, describe
+from expgrid.hook.layout import Layout
+from expgrid.runner.code.scripts import Scripts
+from expgrid.runner.code.trace import Trace, keep_files
+from expgrid.runner.code.workdir import LEDGER, Builder, SnapshotGone, workdir_of
+from expgrid.runner.command import NotStarted
+from expgrid.runner.node import node_class
+from expgrid.store import files, verdict
+from expgrid.store.code_archive import CodeArchive, Use
 from expgrid.store.execution import Execution
-from expgrid.store.inputs import InputHasher, file_digest
-from expgrid.store.record_schema import TaskFile
+from expgrid.store.folder import Store
+from expgrid.store.inputs import InputHasher
+from expgrid.store.record_schema import Attempt, Outcome, Record, TaskFile
+
+_CLOCK_SLACK_SECONDS = 2
 
 
-def changed_inputs(execution: Execution, task: TaskFile) -> list[str]:
-    return InputHasher(task["project"], execution.results).changed(task["inputs"])
+class Provenance:
+    def __init__(self, execution: Execution, task: TaskFile) -> None:
+        self._execution, self._task = execution, task
+        self._archive = CodeArchive(execution.results)
+        self.workdir = workdir_of(execution, task)
 
+    def set_up(self, record: Record) -> None:
+        """Make the folders that the next attempt needs. Raises NotStarted if that fails."""
+        execution = self._execution
+        for note in self._gather(record):  # from an attempt that was given up for lost
+            execution.note(note)
+        self._discard_trace()
+        if "hook" in self._task:
+            os.makedirs(execution.trace, exist_ok=True)
+        if self._task.get("snapshot"):
+            files.discard(execution.work)
+            shutil.rmtree(execution.work, ignore_errors=True)  # half made, so never used
+            try:
+                Builder(execution, self._task, node_class(self._task).mounts(self._task)).build()
+            except (SnapshotGone, OSError) as error:
+                shutil.rmtree(execution.work, ignore_errors=True)
+                why = describe(error) if isinstance(error, OSError) else "its files are gone"
+                raise NotStarted(f"cannot unpack its snapshot: {why}; launch again") from None
 
-def caveat(execution: Execution, task: TaskFile) -> str:
-    """What to note beside the result of an attempt that has ended well."""
-    changed = changed_inputs(execution, task)
-    return f"{abridge(changed)} changed while it ran" if changed else ""
+    def changed_inputs(self) -> list[str]:
+        execution, task = self._execution, self._task
+        if not task["inputs"]:
+            return []
+        hasher = InputHasher(task["project"], execution.results, self.workdir)
+        if changed := hasher.changed(task["inputs"], excluded := task.get("excluded", ())):
+            for own in Store(execution.results).acceptances(execution.key.partition("/")[0]):
+                inputs = own.inputs if own.execution == execution.id else None
+                if inputs and not hasher.changed(inputs, excluded):
+                    return []
+        return changed
 
+    def scripts(self, record: Record) -> Scripts:
+        return Scripts.of(record["command"], self._layout())
 
-def script_digests(task: TaskFile) -> dict[str, str]:
-    digests = {}
-    for path in task["scripts"]:
+    def note_start(self, attempt: Attempt, scripts: Scripts) -> None:
+        digests = keep_files(self._archive, self.workdir, scripts.found)
+        attempt["scripts"] = {name: digests[name] for name in scripts.named if name in digests}
+        if snapshot := self._task.get("snapshot"):
+            attempt["snapshot"] = snapshot
+        if "hook" in self._task:
+            attempt["code"] = [self._add({"files": [*digests.items()]})] if digests else []
+
+    def conclude(
+        self, record: Record, outcome: Outcome, detail: str, ended: float | None = None
+    ) -> None:
+        """Put the attempt's code on record and its files in place, and then give the verdict."""
+        is_done = outcome == "done"
+        changed = self.changed_inputs() if is_done and os.path.isdir(self.workdir) else []
+        notes = [f"{abridge(changed)} changed while it ran"] if changed else []
+        notes += self._gather(record, has_ended_well=is_done)
+        if is_done:
+            detail = "; ".join(notes)
+        elif notes:
+            self._execution.note("; ".join(notes))
+        verdict.conclude(self._execution, record, self._task, outcome, detail, ended)
+        self._discard_trace()
+
+    def _gather(self, record: Record, *, has_ended_well: bool = False) -> Iterator[str]:
+        """Yields what the user should know of it. No fault here may cost a result."""
+        execution, written = self._execution, {}
+        attempt = record["history"][-1] if record["history"] else None
+        try:
+            if attempt and "code" in attempt and os.path.isdir(execution.trace):
+                written = self._read_trace(record, attempt, has_ended_well)
+        except OSError as error:
+            yield f"its code could not be recorded: {describe(error)}"
+        if ledger := files.read_json(execution.file(LEDGER)):
+            from expgrid.runner.code.write_back import WriteBack
+
+            write_back = WriteBack(execution, ledger, set(filter(written.get, written)))
+            yield from write_back.run()
+            written |= dict.fromkeys(write_back.written, False)
+        if attempt and written:
+            use_id = self._add({"wrote": sorted(written)})
+            attempt["wrote"] = sorted({*attempt.get("wrote", ()), use_id})
+
+    def _read_trace(
+        self, record: Record, attempt: Attempt, has_ended_well: bool
+    ) -> dict[str, bool]:
+        """Returns the files that were written, each with whether it was only appended to."""
+        trace = Trace(self._execution.trace, record["history"][0]["started"])
+        scripts = self.scripts(record)
+        for name, is_appended in scripts.written.items():
+            with suppress(OSError):  # the redirection may be in a branch that was not taken
+                age = attempt["started"] - os.stat(f"{self.workdir}/{name}").st_mtime
+                if age > _CLOCK_SLACK_SECONDS:
+                    continue
+            trace.written.setdefault(name, is_appended)
+        mounts = node_class(self._task).mounts(self._task)
+        uses = list(trace.uses(self._archive, self._layout(), mounts))
+        if has_ended_well and scripts.runs_python and not trace.has_seen_python:
+            uses.append({"is_unseen": True})
+        attempt["code"] = sorted({*attempt["code"], *map(self._add, uses)})
+        return trace.written
+
+    def _add(self, use: Use) -> str:
+        """If it cannot be stored, tables say that it is missing."""
         with suppress(OSError):
-            digests[path] = file_digest(os.path.join(task["project"], path))
-    return digests
+            return self._archive.add_use(use)
+        return "unwritten"
+
+    def _discard_trace(self) -> None:
+        with suppress(OSError):
+            for name in os.listdir(self._execution.trace):
+                os.unlink(f"{self._execution.trace}/{name}")
+            os.rmdir(self._execution.trace)
+
+    def _layout(self) -> Layout:
+        return Layout(self._task["project"], self.workdir, self._execution.results)

@@ -8,15 +8,17 @@ import time
 
 from expgrid.errors import abridge
 from expgrid.gpus.forecast import Shortage
-from expgrid.runner import diagnosis, provenance
+from expgrid.runner import diagnosis
 from expgrid.runner.attempt_watch import AttemptWatch
 from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.lease_keeper import LeaseKeeper
 from expgrid.runner.node import Node, node_for
 from expgrid.runner.orphan_killer import OrphanKiller
+from expgrid.runner.provenance import Provenance
 from expgrid.runner.remote_attempt import RemoteAttempt
+from expgrid.runner.shell import WRAPS_PYTHON
 from expgrid.runner.wait_notice import WaitNotice
-from expgrid.store import files, verdict
+from expgrid.store import files
 from expgrid.store.execution import LOGS, Execution
 from expgrid.store.lease import BEAT_SECONDS, Holder
 from expgrid.store.record_schema import Attempt, Outcome, Record
@@ -32,6 +34,7 @@ class Supervisor:
         self._execution, self._token = execution, token
         self._task = execution.task()
         self._node = node or node_for(execution, self._task)
+        self._provenance = Provenance(execution, self._task)
         self._keeper = LeaseKeeper(execution.lease(), self._task["label"], token)
         self._watch = AttemptWatch(self._node, self._keeper)
         self._command: Command | None = None
@@ -90,12 +93,13 @@ class Supervisor:
 
     def _attempt(self) -> None:
         try:
-            is_stopped = self._watch.stop_request() is not None
+            if not (is_stopped := self._watch.stop_request() is not None):
+                self._provenance.set_up(self._record)
             gpus = None if is_stopped else self._node.reserve(self._wait_because)
             self._record.pop("shortage", None)
             if gpus is None:
                 self._conclude(self._watch.stop_request() or "preempted")
-            elif changed := provenance.changed_inputs(self._execution, self._task):
+            elif changed := self._provenance.changed_inputs():
                 self._conclude("changed", f"{abridge(changed)} changed while it was queued")
             else:
                 self._see_through(self._start(gpus))
@@ -123,18 +127,19 @@ class Supervisor:
         execution, task, record = self._execution, self._task, self._record
         os.makedirs(execution.out, exist_ok=True)
         files.remove(execution.file("exit"))
-        scripts = provenance.script_digests(task)
+        scripts = self._provenance.scripts(record)
         number, host = record["attempts"] + 1, self._node.host()
         if number > 1:
             execution.note(f"attempt {number} starts on {host}")
         variables = {
             **task["env"],
             **self._node.environment(gpus),
-            "PWD": task["project"],
+            "PWD": self._provenance.workdir,
             "EXPGRID_HOST": host,
             "EXPGRID_GPU_IDS": ",".join(gpus),
             "EXPGRID_ATTEMPT": str(number),
             "EXPGRID_MEM_MB": str(record["mem"] or ""),
+            WRAPS_PYTHON: "1" if scripts.replaces_python_path else "",
         }
         command = self._node.spawn(variables, self._time_limit())
         if isinstance(command, Command):
@@ -152,10 +157,11 @@ class Supervisor:
             "outcome": None,
             "exit_code": None,
             "git": task["git"],
-            "scripts": scripts,
+            "scripts": {},
             "log_offsets": {log: files.size(execution.file(log)) for log in LOGS},
             "process": command.leader,
         }
+        self._provenance.note_start(attempt, scripts)
         record["history"].append(attempt)
         record["attempts"] = number
         record["state"], record["detail"], record["handed_back"] = "running", "", None
@@ -218,7 +224,7 @@ class Supervisor:
         attempt = self._record["history"][-1]
         attempt["exit_code"] = code
         if code == 0:
-            return self._conclude("done", provenance.caveat(self._execution, self._task), ended)
+            return self._conclude("done", ended=ended)
         found = diagnosis.diagnose(self._execution, attempt, code, kernel_killed=kernel_killed)
         return self._conclude(*found, ended=ended)
 
@@ -226,7 +232,7 @@ class Supervisor:
         self._keeper.beat()
         detail = detail or _STOPPED.get(outcome, "")
         try:
-            verdict.conclude(self._execution, self._record, self._task, outcome, detail, ended)
+            self._provenance.conclude(self._record, outcome, detail, ended)
         finally:
             # Also on a full disk: the outputs may be cut short, so this exit must never count.
             files.remove(self._execution.file("exit"))

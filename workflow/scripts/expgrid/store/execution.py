@@ -44,6 +44,16 @@ class Execution:
     def out(self) -> str:
         return f"{self.path}/out"
 
+    @property
+    def trace(self) -> str:
+        """Where the hook writes during an attempt."""
+        return f"{self.path}/trace"
+
+    @property
+    def work(self) -> str:
+        """Holds an attempt's copy of its snapshot."""
+        return f"{self.path}/work"
+
     def file(self, name: str) -> str:
         return f"{self.path}/{name}"
 
@@ -128,6 +138,16 @@ class Execution:
 
     def sibling(self, key: str) -> Execution:
         return Execution(f"{self.results}/store/{key}")
+
+    def upstream(self) -> list[Execution]:
+        """Those that it reads, all the way up."""
+        found, seen = [self], set()
+        for reader in found:
+            for key in record["read"] if (record := reader.record()) else ():
+                if key not in seen:
+                    seen.add(key)
+                    found.append(self.sibling(key))
+        return found[1:]
 
     def team_folder(self) -> str | None:
         lead = files.read_json(self.file("team-lead.json"))

@@ -16,19 +16,22 @@ def scratch_name(path: str) -> str:
 
 
 def write_text(path: str, text: str, *, durable: bool = False, mode: int = 0o666) -> None:
+    write_bytes(path, text.encode(errors="surrogateescape"), durable=durable, mode=mode)
+
+
+def write_bytes(path: str, content: bytes, *, durable: bool = False, mode: int = 0o666) -> None:
     """`durable` also survives a power cut, and makes a network disk report that it is full."""
     scratch = scratch_name(path)
     try:
         descriptor = os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
         with open(descriptor, "wb") as file:
-            file.write(text.encode(errors="surrogateescape"))
+            file.write(content)
             if durable:
                 file.flush()
                 os.fsync(descriptor)
         os.replace(scratch, path)
     except OSError as error:
-        with suppress(OSError):
-            os.unlink(scratch)
+        discard(scratch)
         raise OSError(error.errno, error.strerror, path) from None
 
 
@@ -58,6 +61,12 @@ def read_json(path: str) -> Any:
 
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):
+        os.unlink(path)
+
+
+def discard(path: str) -> None:
+    """Remove it if that can be done."""
+    with suppress(OSError):
         os.unlink(path)
 
 

@@ -22,6 +22,7 @@ class Acceptance(NamedTuple):
     version: str
     definition: str
     execution: str
+    inputs: dict[str, str] | None
 
 
 class Store:
@@ -61,8 +62,9 @@ class Store:
             if name.endswith(_ACCEPTED) and name + _WITHDRAWN not in names:
                 path = f"{self.results}/store/{stage}/{name}"
                 version, _, execution = name.removesuffix(_ACCEPTED).partition("-")
-                definition = (files.read_json(path) or {}).get("definition", "")
-                found.append(Acceptance(path, version, definition, execution))
+                content = files.read_json(path) or {}
+                definition, inputs = content.get("definition", ""), content.get("inputs")
+                found.append(Acceptance(path, version, definition, execution, inputs))
         return found
 
     def retire(self, execution: Execution, version: str) -> None:
@@ -72,10 +74,17 @@ class Store:
         else:
             files.touch(_acceptance_path(execution, version) + _WITHDRAWN)
 
-    def accept(self, execution: Execution, version: str, definition: str) -> None:
+    def accept(
+        self, execution: Execution, version: str, definition: str, inputs: dict[str, str]
+    ) -> None:
         path = _acceptance_path(execution, version)
         files.remove(path + _WITHDRAWN)
-        content = {"format": FORMAT, "definition": definition, "time": time.time()}
+        content = {
+            "format": FORMAT,
+            "definition": definition,
+            "inputs": inputs,
+            "time": time.time(),
+        }
         files.write_json(path, content, durable=True)
 
     def grids(self) -> list[str]:

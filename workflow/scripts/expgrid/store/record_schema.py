@@ -38,6 +38,11 @@ class Attempt(TypedDict):
     scripts: dict[str, str]
     log_offsets: dict[str, int]
     process: Identity | None
+    code: NotRequired[list[str]]
+    """The ids of what it used, in `store.code_archive`. Absent if it was not tracked."""
+    wrote: NotRequired[list[str]]
+    """Likewise, of the project's files that it wrote."""
+    snapshot: NotRequired[str]
 
 
 class Record(TypedDict):
@@ -100,7 +105,11 @@ class TaskFile(TypedDict):
     wrapper: str
     env: dict[str, str]
     inputs: dict[str, str]
-    scripts: list[str]
+    excluded: NotRequired[list[str]]
+    """Patterns that are left out of the inputs."""
+    hook: NotRequired[str]
+    """The folder of the hook that command.sh loads. Absent if it loads none."""
+    snapshot: NotRequired[str | None]
     outputs: list[str]
     git: str | None
     gpus: int

@@ -6,7 +6,8 @@ import glob
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 IsWanted = Callable[[str], bool]
@@ -58,6 +59,25 @@ def walk(project: str, top: str, is_wanted: IsWanted) -> Iterator[File]:
                     yield from visit(child, above | {folder})
 
     return visit(top, frozenset())
+
+
+def is_excluded(path: str, patterns: Sequence[str]) -> bool:
+    """Whether it is, or lies in, what a pattern names. One with no slash fits at any depth."""
+    if not patterns:
+        return False
+    steps = os.path.normpath(path).split("/")
+    return any(
+        _begins_with(steps, (own if "/" in own else f"**/{own}").removeprefix("./").split("/"))
+        for own in patterns
+    )
+
+
+def _begins_with(steps: Sequence[str], globs: Sequence[str]) -> bool:
+    if not (globs and steps):
+        return not globs
+    if globs[0] == "**":
+        return any(_begins_with(steps[skipped:], globs[1:]) for skipped in range(len(steps)))
+    return fnmatchcase(steps[0], globs[0]) and _begins_with(steps[1:], globs[1:])
 
 
 def _literally(path: str) -> str:

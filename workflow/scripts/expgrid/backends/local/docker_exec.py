@@ -12,6 +12,7 @@ import subprocess
 import time
 from contextlib import suppress
 
+from expgrid.runner.code.workdir import workdir_of
 from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.shell import CHOOSE_SHELL, RUN_START, leader_script, portable_start
 from expgrid.store import processes
@@ -21,9 +22,9 @@ from expgrid.store.record_schema import TaskFile
 _PATIENCE_SECONDS = 60
 
 
-def exec_line(container: str, user: str | None, project: str, *options: str) -> list[str]:
+def exec_line(container: str, user: str | None, folder: str, *options: str) -> list[str]:
     who = ["--user", user or f"{os.getuid()}:{os.getgid()}"]
-    return ["docker", "exec", *who, "--workdir", project, *options, container, "sh", "-c"]
+    return ["docker", "exec", *who, "--workdir", folder, *options, container, "sh", "-c"]
 
 
 class ExecCommand(Command):
@@ -44,7 +45,9 @@ class ExecCommand(Command):
             ]
         )
         name = f"expgrid-{os.urandom(8).hex()}"
-        line = exec_line(container, user, task["project"], "-i", "--env", "EXPGRID_START")
+        line = exec_line(
+            container, user, workdir_of(execution, task), "-i", "--env", "EXPGRID_START"
+        )
         with open(os.memfd_create("docker"), "w+", errors="replace") as complaints:
             client = subprocess.Popen(
                 [*line, script, name, RUN_START, execution.file("exit")],

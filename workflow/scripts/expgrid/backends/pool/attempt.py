@@ -108,7 +108,10 @@ class ContainerAttempt(RemoteAttempt):
         """The container is removed only once its verdict is on disk."""
         self._hang_up()
         if not self._is_given_up and has_recorded_end(self._execution, self.name):
-            ssh.tell(self.host, f"sleep {REMOVAL_DELAY_SECONDS}\n{self.scripts.remove()}")
+            script = f"sleep {REMOVAL_DELAY_SECONDS}\n{self.scripts.remove()}"
+            if self._settings["mirror"] and self._execution.state() == "done":
+                script += self.scripts.remove_copies()
+            ssh.tell(self.host, script)
 
     def _is_worth_a_try(self) -> bool:
         """After a silence, one shared probe looks for the host, not every runner."""

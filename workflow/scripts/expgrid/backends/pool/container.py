@@ -15,6 +15,7 @@ from expgrid.backends.pool.paths import outside_inputs
 from expgrid.backends.pool.protocol import quote_path, shell_source
 from expgrid.backends.pool.task_settings import Mount, Settings
 from expgrid.errors import UserError
+from expgrid.runner.code.workdir import workdir_of
 from expgrid.runner.shell import CHOOSE_SHELL, FILTERS, RUN_START
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import TaskFile
@@ -89,8 +90,9 @@ fi"""
 
     def run_line(self, task: TaskFile, label: Label, mem: int | None, seconds: float) -> str:
         settings, grace = self._settings, task["grace"]
+        workdir = workdir_of(Execution(self._folder), task)
         options = ["--pull=never", "--init=false", "--entrypoint=sh", "--env=EXPGRID_START"]
-        options += [f"--label=expgrid={label.text()}", f"--workdir={task['project']}"]
+        options += [f"--label=expgrid={label.text()}", f"--workdir={workdir}"]
         options += [f"--env=HOME={settings['home']}", f"--stop-timeout={math.ceil(grace) + 1}"]
         options.append("--stop-signal=SIGTERM")  # the one that entry.sh heeds, not the image's
         # Without the inner quotes Docker reads the list as CSV, and grants one GPU.
@@ -145,6 +147,12 @@ say clock "$(tail -n 1 {self._trace_on_host}.clock 2>/dev/null)"
 docker rm --force --volumes {self._name} >/dev/null 2>&1 9<&- || {self._is_gone()} &&
     rm -f {" ".join(f"{self._trace_on_host}.{kind}" for kind in kinds)}
 """
+
+    def remove_copies(self) -> str:
+        """Of a finished task's code, in the mirror. A link there is that of a later task."""
+        execution = Execution(self._folder)
+        work, trace = (quote_path(self._on_host(p)) for p in (execution.work, execution.trace))
+        return f"rm -rf {trace}; [ -L {work} ] || rm -rf {work}"
 
     def _is_gone(self) -> str:
         listing = f"docker ps --all --quiet --filter=name={self._name}"

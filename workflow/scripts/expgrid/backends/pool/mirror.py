@@ -58,12 +58,15 @@ class Mirror:
             kept = f"{execution.path[1:]}/unfetched/{_attempts(execution)}"
             options += ["--backup", f"--backup-dir={kept}"]
         os.makedirs(execution.out, exist_ok=True)
-        upstream = [found for found in _upstream(execution) if os.path.isdir(found.out)]
+        # All the way up, since a folder may link to files of those that it read.
+        upstream = [found for found in execution.upstream() if os.path.isdir(found.out)]
         # Running tasks may keep caches there, and only an earlier attempt leaves stale files.
         stale = [found.out for found in upstream if _attempts(found) > 1]
-        if others := [found.out for found in upstream if found.out not in stale]:
+        others = [found.out for found in upstream if found.out not in stale]
+        if others := others + [found.work for found in upstream if os.path.islink(found.work)]:
             self._push(others, [], pause)
-        self._push([execution.file("command.sh"), execution.out, *stale], options, pause)
+        code = filter(os.path.isdir, (task.get("hook", ""), execution.trace, execution.work))
+        self._push([execution.file("command.sh"), execution.out, *code, *stale], options, pause)
 
     def fetch(self, attempt: Attempt, pause: Pause, *, is_whole: bool) -> None:
         """If the host's copy `is_whole`, what the command deleted there is deleted here.
@@ -71,7 +74,9 @@ class Mirror:
         Raises MirrorGone if that copy has since vanished.
         """
         execution, prefix = self._execution, f".{attempt['job_id']}."
-        filters = ["--include=/out/***", f"--include=/{prefix}std*.log", "--exclude=*"]
+        folders = ["out", *filter(execution.has, ("trace", "work"))]
+        filters = [f"--include=/{name}/***" for name in folders]
+        filters += [f"--include=/{prefix}std*.log", "--exclude=*"]
         options = [*filters, "--delay-updates", *(["--delete-delay"] if is_whole else [])]
         ends = [f"{self._host.name}:./", f"{execution.path}/"]
         mode = os.stat(execution.path).st_mode
@@ -184,14 +189,3 @@ class Mirror:
 
 def _attempts(execution: Execution) -> int:
     return record["attempts"] if (record := execution.record()) else 0
-
-
-def _upstream(execution: Execution) -> list[Execution]:
-    """All the way up, since a folder may link to files of those that it read."""
-    found, seen = [execution], set()
-    for reader in found:
-        for key in record["read"] if (record := reader.record()) else ():
-            if key not in seen:
-                seen.add(key)
-                found.append(execution.sibling(key))
-    return found[1:]

@@ -65,6 +65,10 @@ class PoolNode(Node):
         finally:
             self._ticket.give_up()
 
+    @staticmethod
+    def mounts(task: TaskFile) -> list[str]:
+        return [mount["target"] for mount in settings_of(task)["mounts"]]
+
     def host(self) -> str:
         assert self._attempt
         return self._attempt.host.name

@@ -11,7 +11,7 @@ from expgrid.grid.model import Resources
 from expgrid.grid.runs import join_name
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import State
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 from expgrid.quantities import count
 from expgrid.report.states import tally, worst
 from expgrid.report.text import printable, shorten

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 from expgrid.report.status import whereabouts
 from expgrid.report.text import printable, shorten, without_terminal_codes
 from expgrid.store import files

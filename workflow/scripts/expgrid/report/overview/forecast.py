@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from expgrid.errors import abridge
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.plan import Plan
+from expgrid.plan.unit import Unit
 from expgrid.quantities import count, format_duration
 from expgrid.report.overview.usage import format_hours, most_at_once, spans
 from expgrid.store.record_schema import Record

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from expgrid.grid.runs import Run
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import State
-from expgrid.plan.units import Plan
+from expgrid.plan.plan import Plan
 from expgrid.report.states import worst
 from expgrid.report.text import printable
 

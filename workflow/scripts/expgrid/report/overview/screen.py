@@ -10,9 +10,12 @@ from rich.text import Text
 
 from expgrid.errors import abridge
 from expgrid.grid.tasks import Task
+from expgrid.plan.changes import earlier_failure, if_accepted
 from expgrid.plan.inventory import ExecutionState, State
-from expgrid.plan.units import Plan, Unit
+from expgrid.plan.plan import Plan
+from expgrid.plan.unit import Unit
 from expgrid.quantities import count
+from expgrid.report.code_lines import code_lines, waiting_line
 from expgrid.report.overview.failures import Cause, failures_by_cause
 from expgrid.report.overview.forecast import rough_duration, time_left_line
 from expgrid.report.overview.matrix import Matrix, progress_matrix, states_by_stage
@@ -63,10 +66,12 @@ class Screen:
             self._units = [unit for unit in plan.units if unit in chosen]
         self._causes = failures_by_cause(self._units)
         self._heading = list(self._totals())
+        self._notices = [Text(line, "yellow") for line in self._code_lines()]
 
     def lines(self, width: int, room: Room) -> list[Text]:
         lines = list(self._heading)
-        for part in (self._matrix(width, room), self._live(room), self._failures(room)):
+        parts = (self._notices, self._matrix(width, room), self._live(room), self._failures(room))
+        for part in parts:
             if own := list(part):
                 lines += [Text(), *own]
         return lines
@@ -84,6 +89,16 @@ class Screen:
         yield Text(usage_line(self._units, [] if is_part else plan.unused()))
         if time_left := time_left_line(plan, self._units):
             yield Text(time_left)
+
+    def _code_lines(self) -> Iterator[str]:
+        yield from code_lines(self._plan, self._units)
+        failures: dict[str, list[str]] = {}
+        for unit in self._units:
+            if failure := earlier_failure(self._plan, unit):
+                failures.setdefault(failure, []).append(str(unit))
+        for failure, names in failures.items():
+            yield printable(f"{abridge(names)} {failure}")
+        yield from filter(None, [waiting_line(if_accepted(self._plan)[1])])
 
     def _launch(self) -> str:
         holder = Lease(self._plan.store.private).holder()

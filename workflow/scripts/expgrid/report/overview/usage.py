@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from expgrid.plan.inventory import ExecutionState, State
-from expgrid.plan.units import Unit
+from expgrid.plan.unit import Unit
 
 _NOT_FAILURES = ("done", "preempted", "timeout", "missing-output")  # a slice ends like this too
 

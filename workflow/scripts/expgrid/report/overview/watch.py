@@ -13,7 +13,7 @@ from rich.text import Text
 from expgrid.errors import UserError, describe
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import ExecutionState
-from expgrid.plan.units import Plan
+from expgrid.plan.plan import Plan
 from expgrid.report.overview.screen import ROOMS, Room, Screen
 from expgrid.report.terminal import print_lines
 from expgrid.report.text import printable

@@ -12,9 +12,10 @@ from markupsafe import Markup
 
 from expgrid.errors import UserError, abridge
 from expgrid.grid.load import Source
-from expgrid.plan.units import Plan
+from expgrid.plan.plan import Plan
 from expgrid.quantities import count
 from expgrid.report import states
+from expgrid.report.code_lines import code_lines
 from expgrid.report.dag.drawing import INSTALL_GRAPHVIZ, as_picture, has_graphviz
 from expgrid.report.dag.fold import fitting_coordinates, fold
 from expgrid.report.measurements import Measurements
@@ -66,6 +67,7 @@ def _progress(plan: Plan) -> dict[str, Any]:
         "cost": filter(
             None, [usage_line(plan.units, plan.unused()), time_left_line(plan, plan.units)]
         ),
+        "notices": code_lines(plan, plan.units),
         "matrix": matrix if len(matrix.cells) <= _MOST_CELLS else None,
         "timeline": timeline([span for found in plan.inventory.values() for span in spans(found)]),
         "causes": causes[:_MOST_CAUSES],

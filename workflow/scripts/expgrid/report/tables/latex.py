@@ -6,7 +6,8 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from expgrid.report.tables.layout import DIFFERENT_SCRIPTS, PROVISIONAL, Entry, Section, Table
+from expgrid.report.tables.code_notes import DIFFERENT_CODE, OUTDATED
+from expgrid.report.tables.layout import PROVISIONAL, Entry, Section, Table
 
 _REPLACEMENTS = str.maketrans(
     {
@@ -24,7 +25,7 @@ _REPLACEMENTS = str.maketrans(
         '"': r"\texttt{\char34}",
     }
 )
-_MARKS = {PROVISIONAL: r"\dagger", DIFFERENT_SCRIPTS: r"\ddagger"}
+_MARKS = {PROVISIONAL: r"\dagger", DIFFERENT_CODE: r"\ddagger", OUTDATED: r"\mathsection"}
 # The letters that pdfLaTeX sets with no further package: Latin ones, bar those with an ogonek.
 _LATIN = "ßæÆøØœŒłŁ\u0131" + "".join(
     char

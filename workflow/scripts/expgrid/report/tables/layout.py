@@ -10,10 +10,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from expgrid.errors import abridge
+from expgrid.report.tables.code_notes import code_marks, code_notes
 from expgrid.report.tables.pivot import Block, Cell, Column, Pivot
 from expgrid.report.text import printable
 
-PROVISIONAL, DIFFERENT_SCRIPTS = "†", "‡"
+PROVISIONAL = "†"
 _MOST_COLUMNS = 6  # of mean ± sd, across a page
 _FLAWS = ("failed", "blocked", "NaN", "infinite", "malformed", "missing")
 
@@ -212,8 +213,7 @@ class Layout:
                 yield f"Left out: {sum(n for _, n in places):,} {flaw}, in {names}."
         if any(cell.is_provisional for _, cell in cells):
             yield f"{PROVISIONAL} Picked while some replicas of some variants have no value."
-        if scripts := sorted({p for _, cell in cells for p in cell.sample.differing_scripts}):
-            yield f"{DIFFERENT_SCRIPTS} Replicas ran different scripts: {abridge(scripts)}."
+        yield from code_notes(pivot)
         yield from dict.fromkeys(filter(None, map(self._average_note, pivot.blocks)))
 
     def _average_note(self, block: Block) -> str:
@@ -230,8 +230,7 @@ class Layout:
 
 
 def _remarked(entry: Entry, cell: Cell) -> Entry:
-    marks = PROVISIONAL * cell.is_provisional
-    marks += DIFFERENT_SCRIPTS * bool(cell.sample.differing_scripts)
+    marks = PROVISIONAL * cell.is_provisional + code_marks(cell.sample)
     return entry._replace(n=None if cell.is_complete else cell.n, marks=marks if cell.n else "")
 
 

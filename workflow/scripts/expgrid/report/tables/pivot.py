@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from expgrid.errors import UserError, suggest
 from expgrid.grid.runs import Run
+from expgrid.report.lineage import Differences
 from expgrid.report.measurements import Measurements, Sample
 from expgrid.report.tables.intervals import Difference, welch_margin
 from expgrid.report.tables.request import Request
@@ -52,6 +53,9 @@ class Pivot:
     def __init__(self, measurements: Measurements, request: Request, runs: Sequence[Run]) -> None:
         self._measurements, self.request = measurements, request
         self.across = request.axes[-1] if request.axes else None
+        self.remark = measurements.remark
+        self.compared: list[Sample] = []
+        """Those of its cells, and those by which variants were picked."""
         groups = self._group(runs)
         self.models = list(dict.fromkeys(model for _, model, _ in groups))
         present = {value for _, _, value in groups}
@@ -69,6 +73,11 @@ class Pivot:
     @property
     def columns(self) -> list[Column]:
         return [*self.values, *([None] if any(block.averaged for block in self.blocks) else [])]
+
+    @property
+    def differences(self) -> Differences:
+        lineages = {lineage for sample in self.compared for lineage in sample.lineages}
+        return self._measurements.lineages.among(lineages)
 
     def cells(self) -> Iterator[tuple[str, Cell]]:
         """Each but the averages, with a name like mlp.es."""
@@ -105,6 +114,7 @@ class Pivot:
         elif self.request.select_on and is_swept:
             picked = runs[0].variant  # the others are excluded here
         sample = self._measurements.sample(self.request.metric, runs)
+        self.compared.append(sample)
         if is_provisional and not picked:  # never fall back on the reported metric
             sample = Sample(sample.expected, left_out=sample.left_out)
         return Cell(sample, sample.mean, len(sample.values), picked, is_provisional)
@@ -118,6 +128,7 @@ class Pivot:
             variant: self._measurements.sample(criterion.metric, runs)
             for variant, runs in variants.items()
         }
+        self.compared += samples.values()
         sign = 1 if criterion.lower_is_better else -1
         losses = {v: sign * s.mean for v, s in samples.items() if s.mean is not None}
         best = min(losses, key=losses.__getitem__, default=None)
@@ -161,7 +172,14 @@ def _average(cells: list[Cell]) -> Cell:
     if len({tuple(run.replica for run in cell.sample.runs) for cell in cells}) == 1:
         by_replica = zip(*(cell.sample.values for cell in cells), strict=True)
         sample.values = [statistics.mean(values) for values in by_replica]
-    sample.differing_scripts = sorted({p for cell in cells for p in cell.sample.differing_scripts})
+    for own in (cell.sample for cell in cells):
+        sample.outdated |= own.outdated
+        sample.mixed |= own.mixed
+    differences = [cell.sample.differences for cell in cells]
+    sample.differences = Differences(
+        tuple(sorted({path for own in differences for path in own.files})),
+        tuple(sorted({package for own in differences for package in own.packages})),
+    )
     return Cell(
         sample,
         mean=statistics.mean(cell.mean for cell in cells if cell.mean is not None),

@@ -11,6 +11,7 @@ from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.lease_keeper import LeaseKeeper
 from expgrid.runner.member_launch import Started
 from expgrid.runner.node import node_for
+from expgrid.runner.provenance import Provenance
 from expgrid.runner.team.round import Round
 from expgrid.store import verdict
 from expgrid.store.execution import Execution
@@ -84,7 +85,7 @@ class TeamLeader:
             if member.trainers and record and record["state"] == "running":
                 if leader := record["history"][-1]["process"]:
                     Command(leader).send("KILL")
-                verdict.conclude(member.execution, record, member.task, "lost", "it was killed")
+                Provenance(member.execution, member.task).conclude(record, "lost", "it was killed")
         if started and not this_round.has_had_effect() and not self._keeper.is_stopping:
             raise UserError(f"{members[0].task['label']}: its team could not be started")
 

@@ -3,77 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 
 from expgrid.grid.load import Grid
 from expgrid.grid.tasks import Task
-from expgrid.plan.inventory import ExecutionState, State
-from expgrid.plan.summary import AttemptSummary, Summary
-from expgrid.store.execution import Execution
+from expgrid.plan.code import CodeState
+from expgrid.plan.inventory import ExecutionState
+from expgrid.plan.unit import Unit, keys_of
 from expgrid.store.folder import Store
-from expgrid.store.record_schema import Reason, Record
-
-
-@dataclass(slots=True, eq=False)
-class Unit:
-    tasks: list[Task]
-    needs: list[Unit]
-    execution: Execution
-    """Not yet on disk where `stored` is None."""
-    stored: ExecutionState | None
-    state: State
-    displaces: Sequence[ExecutionState] = ()
-    """Finished executions of this version to retire before it runs."""
-    trainers: Sequence[Unit] = ()
-    """Of a worker. It belongs to their executions, but does not wait for them."""
-    position: int = 0
-    """In grid order."""
-
-    def __str__(self) -> str:
-        return str(self.task)
-
-    @property
-    def task(self) -> Task:
-        return self.tasks[0]
-
-    @property
-    def summary(self) -> Summary | None:
-        return self.stored.summary if self.stored else None
-
-    @property
-    def history(self) -> tuple[AttemptSummary, ...]:
-        return self.stored.history if self.stored else ()
-
-    @property
-    def reason(self) -> Reason | None:
-        return self.stored.reason if self.stored and self.state == "failed" else None
-
-    @property
-    def detail(self) -> str:
-        if self.state == "blocked":
-            cause = next(
-                need
-                for need in (*self.needs, *self.trainers)
-                if need.state in ("failed", "blocked")
-            )
-            return f"needs {cause}"
-        return self.stored.detail if self.stored else ""
-
-    @property
-    def is_live(self) -> bool:
-        return self.stored is not None and self.stored.is_live
-
-    def had_failed_unseen(self, record: Record) -> bool:
-        """Whether it only seemed live, and had failed already when the plan was made."""
-        status = self.stored.status if self.stored else None
-        if not (status and status.unwatched_at and record["state"] == "failed"):
-            return False
-        ended = record["history"][-1]["ended"] if record["history"] else 0
-        return record["reason"] != "cancelled" and ended is not None and ended < status.unwatched_at
-
-    def read(self) -> tuple[str, ...]:
-        return _keys([*self.needs, *self.trainers])
 
 
 class Plan:
@@ -103,6 +40,10 @@ class Plan:
         self.units: list[Unit] = list(self._unit_of.values())
         """Each follows those that it needs."""
 
+    @cached_property
+    def code(self) -> CodeState:
+        return CodeState(self.grid, self.units, self.inventory)
+
     def unit(self, task: Task) -> Unit:
         return self._unit_of[task.version]
 
@@ -114,15 +55,15 @@ class Plan:
         """All of this task's version that are not retired, current or not."""
         return self._by_version.get(task.version, ())
 
-    def done_by_label(self, label: str) -> list[ExecutionState]:
-        """Results of any version that ran under this STAGE/NAME, newest first."""
-        return self._done_by_label.get(label, [])
+    def others_named(self, task: Task) -> list[ExecutionState]:
+        """Executions that the grid no longer uses and that had this task's name, newest first."""
+        return self._by_label.get(str(task), []) if self._by_label else []
 
     @cached_property
-    def _done_by_label(self) -> dict[str, list[ExecutionState]]:
-        done = [found for found in self.unused() if found.state == "done" and not found.is_retired]
+    def _by_label(self) -> dict[str, list[ExecutionState]]:
+        kept = [found for found in self.unused() if found.summary and not found.is_retired]
         index: dict[str, list[ExecutionState]] = {}
-        for found in sorted(done, key=_rank, reverse=True):
+        for found in sorted(kept, key=lambda found: _rank(found)[1:], reverse=True):
             index.setdefault(found.label, []).append(found)
         return index
 
@@ -151,7 +92,7 @@ class Plan:
         if is_forced:
             displaced = [found for found in candidates if not found.is_live]
             candidates = [found for found in candidates if found.is_live]
-        stored, read = None, _keys(earlier)
+        stored, read = None, keys_of(earlier)
         for found in candidates:
             if found.read() == read and (stored is None or _rank(found) < _rank(stored)):
                 stored = found
@@ -190,13 +131,6 @@ def _by_version(
             if kept and not kept.is_retired:
                 index.setdefault(acceptance.version, []).append(kept)
     return index
-
-
-def _keys(units: list[Unit]) -> tuple[str, ...]:
-    """After `expgrid accept`, two units can have one execution."""
-    if len(units) == 1:
-        return (units[0].execution.key,)
-    return tuple(sorted({unit.execution.key for unit in units}))
 
 
 def _is_blocked(stored: ExecutionState | None, earlier: list[Unit]) -> bool:

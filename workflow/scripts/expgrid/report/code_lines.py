@@ -1,0 +1,60 @@
+"""What a launch, `check`, `status` and the report say about the code of finished tasks."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from expgrid.errors import abridge
+from expgrid.plan.changes import Carried
+from expgrid.plan.plan import Plan
+from expgrid.plan.unit import Unit
+from expgrid.quantities import count
+from expgrid.report.text import printable
+
+_MOST_FILES = 8
+
+
+def code_lines(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
+    code = plan.code
+    if marked := [unit for unit in units if unit in code.outdated] if code.outdated else []:
+        stages = Counter(task.stage.name for unit in marked for task in unit.tasks)
+        paths = sorted(frozenset().union(*{code.outdated[unit] for unit in marked}))
+        yield printable(
+            f"{count(stages.total(), 'finished task')} outdated by changes to "
+            f"{abridge(paths, _MOST_FILES)} ({', '.join(f'{n:,} {s}' for s, n in stages.items())})."
+        )
+        yield "  See `expgrid diff`; then `expgrid accept` them, or `expgrid reset --outdated`."
+    unseen = {i for i, use in code.uses.items() if use is None or use.get("is_unseen")}
+    if names := _users(unseen, units):
+        yield printable(
+            f"The imports of {abridge(names)} are not on record, so edits to them go unnoticed. "
+            "Python's -I, -E and -S can cause that, as can a script that replaces PYTHONPATH."
+        )
+    folders = {f for use in code.uses.values() if use for f in use.get("data_sets", ())}
+    if folders := {folder for folder in folders if not _is_input(folder, plan)}:
+        yield printable(
+            f"Tasks read too many files in {abridge(sorted(folders))} to follow them. "
+            "To notice changes there, list it under inputs."
+        )
+
+
+def waiting_line(waiting: Sequence[Carried]) -> str | None:
+    if not (done := sum(len(unit.tasks) for unit, before in waiting if before.state == "done")):
+        return None
+    return (
+        f"{count(done, 'result')} from before an edit of inputs can be kept with `expgrid accept`, "
+        "and seen with `expgrid table --with-unaccepted`."
+    )
+
+
+def _users(use_ids: set[str], units: Sequence[Unit]) -> list[str]:
+    return [
+        str(unit)
+        for unit in (units if use_ids else ())
+        if unit.state == "done" and any(use_ids.intersection(a.code or ()) for a in unit.history)
+    ]
+
+
+def _is_input(folder: str, plan: Plan) -> bool:
+    return any(path.startswith(f"{folder}/") for path in plan.grid.hasher.paths())

@@ -1,0 +1,39 @@
+"""What a table says about the code behind its numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from expgrid.errors import abridge
+from expgrid.report.measurements import Sample
+from expgrid.report.tables.pivot import Pivot
+
+DIFFERENT_CODE, OUTDATED = "‡", "§"
+_MOST_NAMES = 8
+
+
+def code_marks(sample: Sample) -> str:
+    is_mixed = sample.differences.names or sample.mixed
+    return DIFFERENT_CODE * bool(is_mixed) + OUTDATED * bool(sample.outdated)
+
+
+def code_notes(pivot: Pivot) -> Iterator[str]:
+    samples, overall = pivot.compared, pivot.differences
+    files = {path for sample in samples for path in sample.differences.files}
+    packages = {package for sample in samples for package in sample.differences.packages}
+    mixed = {name for sample in samples for name in sample.mixed}
+    remarks = {
+        f"{OUTDATED} Outdated, by changes to": {path for s in samples for path in s.outdated},
+        f"{DIFFERENT_CODE} Replicas ran different scripts": files,
+        f"{DIFFERENT_CODE} Replicas ran different package releases": packages,
+        f"{DIFFERENT_CODE} Slices of one task ran different code": mixed,
+        "These results ran different code": {*overall.files} - files - mixed,
+        "These results ran different package releases": {*overall.packages} - packages - mixed,
+    }
+    for words, names in remarks.items():
+        if names:
+            yield f"{words}: {abridge(sorted(names), _MOST_NAMES)}."
+    if overall.has_gaps:
+        yield "Not all the code of these results is on record; see `expgrid status`."
+    if pivot.remark:
+        yield pivot.remark
