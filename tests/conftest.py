@@ -21,6 +21,7 @@ def pytest_addoption(parser):
         choices=CLUSTERS,
         help="run only tests/promises, tests/chaos and tests/clusters/NAME, on that test cluster",
     )
+    parser.addoption("--snapshots", action="store_true", help="turn them on in every test's grid")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -36,9 +37,11 @@ def pytest_ignore_collect(collection_path, config):
 @pytest.fixture(scope="session")
 def backend(request):
     """This machine, or the cluster that `tests/clusters/run.sh` has started."""
+    backend = Backend(flags=["--cores", "4"])
     if cluster := request.config.getoption("cluster"):
-        return __import__(f"clusters.{cluster}.lab", fromlist=["connect"]).connect()
-    return Backend(flags=["--cores", "4"])
+        backend = __import__(f"clusters.{cluster}.lab", fromlist=["connect"]).connect()
+    backend.has_snapshots = request.config.getoption("snapshots")
+    return backend
 
 
 @pytest.fixture

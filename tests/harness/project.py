@@ -52,6 +52,8 @@ class Backend:
     bin: Path = Path(sys.executable).parent
     short_time: str = "3s"
     """A time limit that leaves a command long enough to start."""
+    has_snapshots: bool = False
+    """Whether every test's grid gets `snapshot: true`."""
 
     def submissions(self, project):
         """How many jobs the scheduler has been given by this project, where there is one."""
@@ -131,6 +133,7 @@ class Project:
     def _equip(self):
         self.write("tools.sh", TOOLS)
         self.write("trace/starts", "")
+        self.write("trace/.gitignore", "*")  # so that a snapshot links the folder
         self.site()
 
     def write(self, name, text):
@@ -145,7 +148,10 @@ class Project:
         text = re.sub(r"command: (TRACE\w*)(?=[,}])", r'command: "\1"', text)
         for stage in ("prepare", "eval"):
             text = text.replace(f"TRACE_{stage}", traced.replace("{run}", f"{stage}:{{run}}"))
-        self.write("config/config.yaml", text.replace("TRACE", traced))
+        text = textwrap.dedent(text.replace("TRACE", traced))
+        if self.backend.has_snapshots and "snapshot:" not in text:
+            text = text.replace("stages:", "snapshot: true\nstages:", 1)
+        self.write("config/config.yaml", text)
 
     def edit(self, old, new, name="config/config.yaml"):
         text = (self.root / name).read_text()
@@ -200,6 +206,16 @@ class Project:
 
     def states(self):
         return {task: row["state"] for task, row in self.status().items()}
+
+    def outdated(self):
+        return {task: row["outdated"] for task, row in self.status().items() if row["outdated"]}
+
+    def printed(self, task):
+        return (self.root / "results" / task / "stdout.log").read_text()
+
+    def git(self, *words):
+        who = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        return self.run("git", *who, *words).out
 
     def dir(self, task):
         return Path(self.status()[task]["dir"])

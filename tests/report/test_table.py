@@ -114,7 +114,7 @@ def test_different_scripts_are_marked(stage):
     staged = stage()
     staged.finish("train/net.eu.0", scripts={"train.py": "edited"})
     staged.finish("train/*", scripts={"train.py": "first"})
-    finished(staged, accuracy)
+    staged.finish("eval/*", accuracy)
     assert cells(staged)["net"][1:3] == ["71.00 ± 1.00*", "81.00 ± 1.00*‡"]
     assert "‡ Replicas ran different scripts: train.py." in staged.expgrid("table").out
 

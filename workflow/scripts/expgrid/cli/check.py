@@ -13,6 +13,7 @@ from expgrid.control.agenda import Agenda
 from expgrid.control.invocation import Invocation
 from expgrid.grid.advice import advice
 from expgrid.hook.layout import Layout
+from expgrid.report.text import printable
 from expgrid.runner.code.scripts import Scripts
 
 _ONLY_MARKS = "only mark its results outdated; list it under inputs, or set on_code_change"
@@ -44,7 +45,7 @@ def _advice(agenda: Agenda) -> Iterator[str]:
         for path in Scripts.of(script, Layout(root, root, str(grid.results))).named:
             if not any(_covers(pattern, path) for pattern in task.inputs):
                 where = grid.document.where(("stages", task.stage.name))
-                yield f"{where}: editing {path} will not rerun this stage, {_ONLY_MARKS}"
+                yield f"{where}: editing {printable(path)} will not rerun this stage, {_ONLY_MARKS}"
 
 
 def _covers(pattern: str, path: str) -> bool:

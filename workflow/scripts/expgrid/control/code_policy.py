@@ -9,6 +9,7 @@ from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
 from expgrid.quantities import count
+from expgrid.report.text import printable
 
 
 def to_rerun(project: Project, plan: Plan) -> set[str]:
@@ -33,7 +34,7 @@ def refusal(plan: Plan, wanted: Iterable[Unit]) -> str | None:
     if not units:
         return None
     paths = abridge(sorted(frozenset().union(*{marks[unit] for unit in units})), 8)
-    problem = f"{paths} changed since {count(len(units), 'finished task')} ran"
+    problem = f"{printable(paths)} changed since {count(len(units), 'finished task')} ran"
     remedy = "see `expgrid diff`, and then run `expgrid accept` or `expgrid reset --outdated`"
     return f"on_code_change is stop, and {problem}; {remedy}"
 

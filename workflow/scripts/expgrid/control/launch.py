@@ -23,6 +23,7 @@ from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
 from expgrid.report import freshness
 from expgrid.report.links_and_tables import refresh_links_and_tables
+from expgrid.report.text import printable
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.launch_lock import launch_lock
@@ -178,7 +179,7 @@ class Launch:
         self.project.store.register_grid(source.name)
         self.project.grid.pin()
         if to_run and (line := self.agenda.preparer.fix_code()):
-            say(line)
+            say(printable(line))
         self._has_begun = True
         self.agenda.retire_displaced(to_run)
         self.display.show(self.agenda.plan, list(self.to_run.values()))
@@ -194,7 +195,7 @@ class Launch:
         for line in messages.closing(plan, launched):
             say(line)
         if changed := self.project.grid.hasher.changed_since():
-            problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"
+            problem = f"{printable(abridge(changed))} changed during this launch, so the tables are outdated"
             say(f"warning: {problem}; repeat the command")
         if self.project.grid.file.snapshot and not any(unit.is_live for unit in plan.units):
             for unit in plan.units if launched else ():

@@ -14,6 +14,7 @@ from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
 from expgrid.quantities import count
 from expgrid.report.code_lines import code_lines
+from expgrid.report.text import printable
 from expgrid.store import files
 from expgrid.store.verdict import failure_line
 
@@ -37,9 +38,8 @@ def opening(agenda: Agenda, to_run: Sequence[Unit], backend: str | None) -> Iter
         if shared := sum(len(unit.tasks) - 1 for unit in units):
             whys["equal to another and computed with it"] = shared
         if whys:
-            yield f"  {name:<{width}}  " + abridge(
-                (f"{n:,} {why}" for why, n in whys.most_common()), 5
-            )
+            listed = abridge((f"{n:,} {why}" for why, n in whys.most_common()), 5)
+            yield f"  {name:<{width}}  {printable(listed)}"
     if to_run:
         yield _gpu_budget(project, to_run)
         yield from grid.defaults.changes()

@@ -1,0 +1,84 @@
+"""`defaults`: a new parameter retrains nothing, and relabels nothing."""
+
+import json
+import shutil
+
+import pytest
+
+from harness.grids import versions
+
+GRID = """
+    experiments: {a: {params: {lr: 1}}}
+    stages:
+      train:
+        command: echo train >> trace/starts; echo {args}
+      eval:
+        command: echo eval >> trace/starts; echo '{"score":1}' > {dir}/metrics.json
+"""
+
+
+def test_old_results_stand_for_the_first_value_and_for_no_other(project):
+    project.grid(GRID)
+    project.snakemake()
+    old = project.dir("eval/a.0")
+    project.edit("experiments:", "defaults: {dropout: 0.1}\nreplicas: 2\nexperiments:")
+    project.snakemake()
+    assert project.starts() == ["eval", "eval", "train", "train"]
+    assert project.printed("train/a.1") == "--dropout 0.1 --lr 1\n"
+    assert [row["dropout"] for row in project.table("runs")] == ["0.1", "0.1"]
+
+    project.edit("0.1", "0.2")
+    shutil.rmtree(project.root / "results/.expgrid")
+    assert set(project.states().values()) == {"waiting"}
+    assert "defaults.dropout: was 0.1 at first" in project.expgrid("check").out
+    project.edit("{lr: 1}", "{lr: 1}, sweep: {dropout: [0.1, 0.2]}")
+    assert project.dir("eval/a_dropout-0.1.0") == old
+    assert project.states()["eval/a_dropout-0.2.0"] == "waiting"
+
+
+def test_a_table_fixes_the_value_and_a_merge_with_another_is_refused(project):
+    project.grid(GRID)
+    project.snakemake()
+    project.edit("experiments:", "defaults: {dropout: 0.1}\nexperiments:")
+    project.expgrid("table")
+    project.edit("0.1", "0.2")
+    assert project.states()["train/a.0"] == "waiting"
+    project.write("results/store/.defaults/theirs.json", '{"name": "dropout", "value": "0.2"}')
+    assert (
+        "merged results were made with different first values"
+        in project.expgrid("check", code=1).err
+    )
+
+
+def test_a_parameter_that_becomes_a_default_keeps_its_results(project):
+    project.grid(GRID)
+    project.snakemake()
+    project.edit(
+        "experiments: {a: {params: {lr: 1}}}", "defaults: {lr: 1, new: x}\nexperiments: {a: {}}"
+    )
+    assert set(project.states().values()) == {"done"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_kept"),
+    [
+        ("train {args:hydra}", "train {args:hydra}", True),
+        ("train -x", "train --drop-out {drop_out} -x", True),
+        ("train; end", 'train \\\n  --drop_out="{drop_out}"; end', True),
+        ("train", "train drop_out={drop_out}", True),
+        ("train", {"command": "train", "env": {"DROP_OUT": "{drop_out}"}}, True),
+        ("train -p 0.1", "train -p {drop_out}", True),
+        ("train", "train --other {drop_out}", False),
+        ("train5", "train --drop_out {drop_out}5", False),
+        ("train", "train {drop_out}", False),
+    ],
+)
+def test_the_forms_in_which_it_stays_out_of_the_version(tmp_path, before, after, is_kept):
+    def version(stage, **more):
+        stages = {"train": stage if isinstance(stage, dict) else {"command": stage}}
+        return versions(tmp_path, json.dumps({"experiments": {"a": {}}, "stages": stages, **more}))
+
+    defaults = {"drop_out": "0.1"}
+    assert (version(before) == version(after, defaults=defaults)) == is_kept
+    other = version(after, defaults=defaults, params={"drop_out": "0.2"})
+    assert other not in (version(before), version(after, defaults=defaults))
