@@ -3,14 +3,18 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-oldest test-clusters chaos bench lint format pictures schemas bytecode
+.PHONY: demo test test-oldest test-code test-clusters test-snapshots chaos bench lint format pictures schemas bytecode
 
 demo: $(VENV)/.installed bytecode
 	$(VENV)/bin/snakemake
 	$(VENV)/bin/expgrid table
 
 test: $(VENV)/.installed-test bytecode
-	$(VENV)/bin/pytest -n 3 --dist worksteal
+	$(VENV)/bin/pytest -n 3 --dist worksteal --ignore tests/code
+
+# Tracking, snapshots, inputs and defaults, which would take `make test` past five minutes.
+test-code: $(VENV)/.installed-test bytecode
+	$(VENV)/bin/pytest -n 3 --dist worksteal tests/code
 
 # The tests of the adapter, on the oldest Snakemake that pyproject.toml allows.
 test-oldest:
@@ -23,6 +27,11 @@ test-oldest:
 test-clusters: $(VENV)/.installed-test
 	tests/clusters/run.sh $(CLUSTERS)
 
+# All of tests/promises again, with `snapshot: true` in every grid, on every back end.
+test-snapshots: $(VENV)/.installed-test
+	$(VENV)/bin/pytest -n 3 --dist worksteal --snapshots tests/promises
+	SNAPSHOTS=1 ONLY=tests/promises tests/clusters/run.sh $(CLUSTERS)
+
 # Every back end under at least 50 random faults. It needs what test-clusters needs.
 chaos: export CHAOS_FAULTS ?= 50
 chaos: $(VENV)/.installed-test
@@ -31,7 +40,7 @@ chaos: $(VENV)/.installed-test
 
 # Also needs GNU parallel on PATH. The back ends' own benchmarks need their clusters.
 bench: $(VENV)/.installed-bench bytecode
-	cd benchmarks && ../$(VENV)/bin/python -m scale
+	cd benchmarks && ../$(VENV)/bin/python -m scale && ../$(VENV)/bin/python -m scale.tracking
 
 lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .

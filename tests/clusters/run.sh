@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # run.sh [CLUSTER...]: install, start, test and stop each real test cluster in turn.
-# ONLY=PATH runs just those tests. With KEEP_UP=1 the clusters stay up for the next run.
+# ONLY=PATH runs just those tests, with snapshots on if SNAPSHOTS=1. With KEEP_UP=1 the clusters stay up for the next run.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 echo "The cluster tests need root and a disposable Debian 12 machine: they install packages,"
@@ -32,7 +32,7 @@ for cluster in "$@"; do
     trap stop EXIT
     "$lab" up "$EXPGRID_LAB/$cluster"
     if [[ -n ${ONLY-} ]]; then
-        .venv/bin/pytest --cluster="$cluster" -s "$ONLY" || status=1
+        .venv/bin/pytest --cluster="$cluster" -s ${SNAPSHOTS:+--snapshots} "$ONLY" || status=1
     else
         .venv/bin/pytest --cluster="$cluster" -n 3 --dist loadgroup -m "not alone" || status=1
         # Tests that stop a server, or need all of its GPUs, have the cluster to themselves.

@@ -34,7 +34,7 @@ def edited(project):
 def test_everything_names_the_file_until_the_edit_is_accepted(edited):
     versions = [row["version"] for row in edited.status().values()]
     assert "4 finished tasks outdated by changes to model.py" in edited.snakemake().text
-    assert edited.outdated() == dict.fromkeys(A, ["model.py"])
+    assert edited.outdated() == {key: ["model.py"] for key in A}
     for command in ("check", "status"):
         assert "changes to model.py (2 train, 2 eval)" in edited.expgrid(command).out
     table = edited.expgrid("table").out
@@ -128,7 +128,7 @@ def test_slices_of_different_code_are_noted_but_a_mended_crash_is_not(project):
     launch.finish(code=1)
     project.write("buggy.py", "1 / 1")
     project.snakemake()
-    assert project.outdated() == dict.fromkeys(["train/a.0", "eval/a.0"], ["model.py"])
+    assert project.outdated() == {key: ["model.py"] for key in ["train/a.0", "eval/a.0"]}
     assert "‡ Slices of one task ran different code: model.py." in project.expgrid("table").out
     note = "train: slices ran different code: model.py; outdated: model.py"
     assert project.table("runs")[0]["note"] == note

@@ -12,7 +12,7 @@ import signal
 import subprocess
 import sys
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import yaml
@@ -125,6 +125,7 @@ class Project:
 
     def init_again(self):
         """Start over, with the `expgrid init` that is now first on the PATH."""
+        self.backend = replace(self.backend, has_snapshots=False)  # it may not know them
         shutil.rmtree(self.root)
         self.root.mkdir()
         self.run("expgrid", "init")

@@ -29,7 +29,7 @@ def test_an_edit_marks_the_results_that_used_the_file_and_no_others(project):
     for name in ("kinds/a.py", "unused.py"):
         project.write(name, "x=2\n")
     project.write("model.py", '"""The model."""\n\nSCORE = (1)  # for now\n')
-    assert project.outdated() == dict.fromkeys(["train/a.0", "eval/a.0"], ["kinds/a.py"])
+    assert project.outdated() == {key: ["kinds/a.py"] for key in ["train/a.0", "eval/a.0"]}
 
     changed = ["child.py", "conf/scale.yaml", "scripts/settings"]
     for name in changed:

@@ -127,6 +127,7 @@ def test_a_retry_continues_and_a_change_starts_empty_and_keeps_the_old(project):
 def test_a_task_whose_input_changed_before_its_turn_does_not_start(project):
     project.write("data.txt", "first")
     project.grid("""
+        snapshot: false
         experiments: {a: {}}
         stages:
           train:

@@ -14,7 +14,7 @@ GRID = """
     experiments: {a: {}}
     stages:
       train:
-        command: TRACE; save_on_warning; {python} -c 'print(1)'; ls /.dockerenv; hold
+        command: TRACE; save_on_warning; {python} -m one; ls /.dockerenv; hold
         resources: {gpus: 1}
 """
 
@@ -23,6 +23,7 @@ GRID = """
 def container(project):
     project.env["PATH"] = f"{FOLDER}/gpu2/bin:{project.env['PATH']}"
     project.env["DOCKER_HOST"] = f"unix://{FOLDER}/gpu2/docker.sock"
+    project.write("one.py", "print(1)")
     mount = f"--volume={project.root}:{project.root}"
     name = docker("gpu2", "run", "--detach", "--init", mount, "lab/python", "sleep", "600")
     yield name
@@ -38,6 +39,7 @@ def processes_in(container):
 def test_tasks_are_pinned_and_adopted_when_everything_outside_has_died(project, container):
     project.site(local={"exec": container})
     project.grid(GRID)
+    project.edit("stages:", "snapshot: true\nstages:")
     launch = project.start(*LOCALLY)
     project.wait_until_holding("a.0", "a.1")
     assert sorted(project.devices().values()) == sorted(uuids("gpu2"))
@@ -58,6 +60,9 @@ def test_tasks_are_pinned_and_adopted_when_everything_outside_has_died(project, 
     log = project.root / "results/train/a.0/stdout.log"
     assert log.read_text() == "1\n/.dockerenv\n"
     assert log.stat().st_uid == pwd.getpwnam(USER).pw_uid
+    assert project.outdated() == {}
+    project.write("one.py", "print(2)")
+    assert project.outdated()["train/a.0"] == ["one.py"]
 
 
 @pytest.mark.parametrize("user", [None, "0"])

@@ -131,3 +131,39 @@ def test_a_container_that_was_given_up_is_removed_and_its_files_are_kept(project
     assert (project.dir("train/a.0") / "checkpoint").read_text() == "2\n"
     (kept,) = copy_on("gpu1", project).glob("results/store/train/*/unfetched/**/checkpoint")
     assert kept.read_text() == "1\n"
+
+
+def test_code_is_tracked_and_a_snapshot_goes_out_and_its_files_come_back(project):
+    project.write("model.py", "SCORE = 'old'")
+    project.write(".gitignore", "corpus\nresults\n")
+    project.write("corpus", "hola\n")
+    project.grid("""
+        snapshot: true
+        experiments: {a: {}}
+        stages:
+          prepare:
+            local: true
+            command: TRACE_prepare; hold
+          train:
+            command: |
+              {python} -c 'import model; print(model.SCORE, open("mounted/set").read())' > notes
+              echo "$PWD/corpus" > {dir}/path
+          eval:
+            command: cat notes "$(cat {train}/path)"
+    """)
+    (shared := FOLDER / f"data-{project.root.parent.name}").mkdir()
+    (shared / "set").write_text("there")
+    mounts = [f"{shared}:{project.root}/mounted"]
+    stages = {"eval": {"pool": {"hosts": ["gpu2"]}}}
+    project.site(pool=UNSHARED | {"hosts": ["gpu1"], "mounts": mounts}, stages=stages)
+    launch = project.start()
+    project.wait_until_holding("prepare:a.0")
+    project.write("model.py", "SCORE = 'new'")
+    project.release()
+    launch.finish()
+    shutil.rmtree(shared)
+
+    assert project.printed("eval/a.0") == "old there\nhola\n"
+    assert (project.root / "notes").read_text() == "old there\n"
+    assert project.outdated()["train/a.0"] == ["model.py"]
+    wait_for(lambda: not list(copy_on("gpu1", project).glob("results/store/train/*/work")))

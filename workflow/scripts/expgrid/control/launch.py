@@ -195,8 +195,8 @@ class Launch:
         for line in messages.closing(plan, launched):
             say(line)
         if changed := self.project.grid.hasher.changed_since():
-            problem = f"{printable(abridge(changed))} changed during this launch, so the tables are outdated"
-            say(f"warning: {problem}; repeat the command")
+            problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"
+            say(f"warning: {printable(problem)}; repeat the command")
         if self.project.grid.file.snapshot and not any(unit.is_live for unit in plan.units):
             for unit in plan.units if launched else ():
                 files.discard(unit.execution.work)  # a link, left for the tasks that read it
