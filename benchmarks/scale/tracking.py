@@ -1,4 +1,4 @@
-"""python -m scale.tracking: what tracking and snapshots cost, as a table for docs/performance.md."""
+"""python -m scale.tracking: what tracking and snapshots cost, for docs/performance.md."""
 
 from __future__ import annotations
 
@@ -38,7 +38,8 @@ class Samples(torch.utils.data.Dataset):
             return torch.frombuffer(bytearray(file.read()), dtype=torch.uint8) / 255, n % 20
 
 nn = torch.nn
-model = nn.Sequential(nn.Linear(1024, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 20))
+layers = nn.Linear(1024, 512), nn.ReLU(), nn.Linear(512, 512), nn.ReLU(), nn.Linear(512, 20)
+model = nn.Sequential(*layers)
 optimiser = torch.optim.Adam(model.parameters())
 for epoch in range(25):
     for x, y in torch.utils.data.DataLoader(Samples(), 32, shuffle=True, num_workers=2):
@@ -74,8 +75,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         grid = Expgrid(Path(scratch), arguments.runs)
         _write_project(grid.folder)
-        for row in (*_per_task(grid, arguments.rounds), *_finished_grid(grid, arguments.rounds)):
-            print(row, flush=True)
+        for rows in (_per_task, _finished_grid):
+            print(*rows(grid, arguments.rounds), sep="\n", flush=True)
 
 
 def _write_project(folder: Path) -> None:
@@ -132,7 +133,7 @@ def _side_by_side(folder: Path, script: str, execution: Execution) -> tuple[floa
 
 def _finished_grid(grid: Expgrid, rounds: int) -> Iterator[str]:
     config = grid.folder / "config/config.yaml"
-    config.write_text(config.read_text().replace("echo >> starts;", "{python} task.py;"))
+    config.write_text(config.read_text().replace("echo >> starts;", "python task.py;"))
     grid.fabricate_records()
     (empty := grid.folder.parent / "empty").mkdir()
     (empty / "Snakefile").touch()

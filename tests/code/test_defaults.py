@@ -50,12 +50,47 @@ def test_a_table_fixes_the_value_and_a_merge_with_another_is_refused(project):
     )
 
 
-def test_a_parameter_that_becomes_a_default_keeps_its_results(project):
-    project.grid(GRID)
+@pytest.mark.parametrize("workers", ["", "  agents: {during: train, command: sleep 600}"])
+def test_parameters_that_move_to_defaults_and_back_keep_their_results(project, workers):
+    def with_top(top):
+        train = "  train: {command: 'echo {args}; sleep 1'}"
+        project.grid("\n".join([top, "experiments: {a: {}}", "stages:", train, workers]))
+        return set(project.states().values())
+
+    with_top("params: {lr: 1, wd: 2}")
     project.snakemake()
-    project.edit(
-        "experiments: {a: {params: {lr: 1}}}", "defaults: {lr: 1, new: x}\nexperiments: {a: {}}"
+    assert with_top("defaults: {lr: 1, wd: 2}") == {"done"}
+    project.expgrid("table", code=None)
+    assert with_top("defaults: {lr: 1, wd: 2, new: 3}") == {"done"}
+    project.expgrid("table", code=None)
+    assert with_top("params: {lr: 1, wd: 2, new: 3}") == {"done"}
+
+
+def test_a_result_keeps_the_value_that_it_ran_with(project):
+    project.grid(GRID)
+    project.edit("experiments: {", "experiments: {b: {params: {lr: 1, dropout: 0.5}}, ")
+    project.snakemake()
+    own = project.dir("train/b.0")
+    project.edit("experiments:", "defaults: {dropout: 0.5, norm: true}\nreplicas: 2\nexperiments:")
+    assert (
+        "defaults.dropout: is new; earlier results count as having 0.5" in project.snakemake().err
     )
+    assert project.dir("train/b.0") == own
+
+    project.edit("norm: true", "norm: false")
+    assert set(project.states().values()) == {"waiting"}
+    assert "Kept 0 results" in project.expgrid("accept", "train").out
+    project.edit(", norm: false", "")
+    assert [project.states()[f"train/a.{n}"] for n in (0, 1)] == ["done", "waiting"]
+
+
+def test_a_failure_with_the_value_spelt_out_displaces_no_finished_result(project):
+    project.grid("""
+        experiments: {a: {}, b: {params: {dropout: 0.5}}}
+        stages: {train: {command: "set -- {args}; [ $# = 0 ]"}}
+    """)
+    project.snakemake(code=1)
+    project.edit("experiments:", "defaults: {dropout: 0.5}\nexperiments:")
     assert set(project.states().values()) == {"done"}
 
 

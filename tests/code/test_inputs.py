@@ -144,3 +144,24 @@ def test_a_file_that_is_named_like_an_exclusion_is_an_input_as_it_always_was(pro
     before = project.status()["train/a.0"]["version"]
     project.write("!important", "2")
     assert project.status()["train/a.0"]["version"] != before
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_cosmetic"),
+    [
+        ("def f():\n    'Why.'\n", "def f(): pass", True),
+        ("x = 'a'", '\ufeffx = u"a"\r\n', True),
+        ("'Usage: a'\nimport docopt", "'Usage: b'\nimport docopt", False),
+        ("if a:\n    b\nc", "if a:\n    b\n    c", False),
+        ("future X = int\nif a:\n  b\n", "future X=int  # why\n\nif a:\n    b\n", True),
+        ("future X = int\nif a:\n  b\nc\n", "future X = int\nif a:\n  b\n  c\n", False),
+    ],
+)
+def test_which_edits_are_cosmetic(tmp_path, before, after, is_cosmetic):
+    def version(text):
+        (tmp_path / "a.py").write_bytes(text.encode())
+        grid = load(tmp_path, "{experiments: {a: {}}, stages: {t: {command: x, inputs: a.py}}}")
+        grid.pin()
+        return grid.tasks[0].version
+
+    assert (version(before) == version(after)) == is_cosmetic

@@ -1,5 +1,6 @@
 """The mark, and what each command does about it."""
 
+import re
 import shutil
 
 import pytest
@@ -53,7 +54,7 @@ def test_everything_names_the_file_until_the_edit_is_accepted(edited):
     assert diff in edited.expgrid("diff", "eval/a.0").out
     assert edited.expgrid("diff", "b.*").out == ""
     assert diff in edited.expgrid("accept", "-n").out
-    assert "4 finished tasks outdated" in edited.expgrid("accept", "eval").out
+    assert "Still outdated: train/a.0, train/a.1," in edited.expgrid("accept", "eval").out
     assert diff in edited.expgrid("accept", "train/a.0").out
     assert list(edited.outdated()) == ["train/a.1", "eval/a.1"]
     assert "‡ Replicas" not in edited.expgrid("table").out
@@ -98,6 +99,22 @@ def test_rerun_for_one_stage_runs_its_outdated_tasks_once(edited):
     assert "110" not in (old / "model").read_text()
     assert " 0 to run" in edited.expgrid("check", "--config", "select=a.0").out
 
+    edited.write("model.py", "SCORE = 1\n")
+    assert " 0 to run" in edited.expgrid("check", "--config", "select=a.*").out
+    assert edited.dir("train/a.0") != old
+    edited.snakemake("--config", "select=a.*")
+    assert edited.starts() == ["a.0", "eval:a.0"]
+    assert (edited.dir("train/a.0"), edited.outdated()) == (old, {})
+    assert [row["score"] for row in edited.table("runs")] == ["1", "1", "", ""]
+
+
+def test_accepting_code_takes_no_changed_parameter_unless_its_task_is_named(edited):
+    edited.snakemake()
+    edited.edit("x: 2", "x: 9")
+    assert "The command of train/b.0, train/b.1 has changed too" in edited.expgrid("accept").out
+    assert (edited.outdated(), edited.states()["train/b.0"]) == ({}, "waiting")
+    assert re.search(r"\n-.*train.py 2 .*\n\+.*train.py 9 ", edited.expgrid("accept", "train").out)
+
 
 def test_a_lost_record_of_code_is_said_and_is_no_verdict(edited):
     shutil.rmtree(edited.root / "results/store/.code")
@@ -132,6 +149,15 @@ def test_slices_of_different_code_are_noted_but_a_mended_crash_is_not(project):
     assert "‡ Slices of one task ran different code: model.py." in project.expgrid("table").out
     note = "train: slices ran different code: model.py; outdated: model.py"
     assert project.table("runs")[0]["note"] == note
+
+
+def test_a_checkpoint_from_before_a_mended_crash_is_noted_but_outdates_nothing(project):
+    project.write("train.sh", "echo 1 >> $1/checkpoint; exit 1")
+    project.grid("{experiments: {a: {}}, stages: {train: {command: 'sh train.sh {dir}'}}}")
+    project.snakemake(code=1)
+    project.write("train.sh", "echo 2 >> $1/checkpoint")
+    project.snakemake()
+    assert project.table("runs")[0]["note"] == "train: slices ran different code: train.sh"
 
 
 def test_a_diff_steers_no_terminal(project):

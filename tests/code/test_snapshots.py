@@ -254,3 +254,78 @@ def test_what_is_copied_and_what_is_data(tmp_path, has_git, monkeypatch):
     assert sorted(selection.copied) == sorted([*copied, ".gitignore", "nested/.gitignore"])
     assert selection.data == ["corpus/", "flat/", "mixed/large.bin", "sets/"]
     assert {"env", "results", "x.log", "nested/y.tmp", "pipe"} < set(selection.in_place)
+
+
+def test_tools_act_on_what_a_link_stands_for(project):
+    names = (
+        "data/a.txt",
+        "cache/old",
+        "logs/old",
+        "swapped/old",
+        "best.pt",
+        "copied/old",
+        "feats/x",
+    )
+    for name in (*names, "lib/raw/hidden.txt"):
+        project.write(name, "old\n")
+    project.write(".gitignore", "/data\ncache\nlogs\nswapped\nbest.*\nfeats\nraw\nresults\n")
+    project.write("lib/walk.py", "import pathlib; list(pathlib.Path('lib').rglob('*.txt'))")
+    clear = "import shutil, os; shutil.rmtree('logs'); os.mkdir('logs'); open('logs/new', 'w')"
+    grid_of(
+        project,
+        prepare=f"""cp -r data {{dir}}/data; rm {{dir}}/data/*.txt
+            tar cf {{dir}}/tar data; tar tf {{dir}}/tar; find data -type f
+            rm -rf cache/ copied; mkdir cache copied; touch cache/new copied/new
+            {{python}} -c "{clear}"
+            /bin/rm swapped; mkdir swapped; touch swapped/new
+            mv best.pt best.bak; echo new > best.pt; /bin/cp -r feats {{dir}}/""",
+        train="echo cache/* logs/* swapped/* copied/*; {python} lib/walk.py",
+    )
+    project.edit(
+        '"train": {\n   "needs": [\n    "gate"', '"train": {\n   "needs": [\n    "prepare"'
+    )
+    project.release()
+    project.snakemake()
+
+    def text(name):
+        return (project.root / name).read_text()
+
+    assert [text(name) for name in ("data/a.txt", "best.bak", "best.pt")] == ["old\n"] * 2 + [
+        "new\n"
+    ]
+    assert project.printed("prepare/a.0").split() == ["data/", "data/a.txt", "data/a.txt"]
+    assert project.printed("train/a.0") == "cache/new logs/new swapped/new copied/new\n"
+    project.write("feats/x", "edited\n")
+    assert text("results/prepare/a.0/out/feats/x") == "old\n"
+    assert list(project.root.glob("results/prepare/a.0/replaced-swapped*/old"))
+    assert "may have skipped the linked lib/raw" in project.table("runs")[0]["note"]
+
+
+def test_code_that_is_put_into_a_folder_that_a_task_made_is_code(project):
+    project.grid("""
+        snapshot: true
+        experiments: {a: {}}
+        stages:
+          prepare: {command: "mkdir made few; touch few/x $(seq -f made/%g 1001)"}
+          train: {command: "{python} made/load.py"}
+    """)
+    project.snakemake("prepare")
+    project.write("made/load.py", "open('few/sizes.json').read()")
+    project.write("few/sizes.json", "1")
+    project.snakemake()
+    project.write("made/load.py", "EDITED = True")
+    project.write("few/sizes.json", "2")
+    assert project.outdated() == {"train/a.0": ["few/sizes.json", "made/load.py"]}
+
+
+def test_a_path_far_above_the_project_is_reached_if_the_task_names_it(project):
+    project.write("corpus", "far\n")
+    project.run("expgrid", "init", "one/two/three")
+    project.root /= "one/two/three"
+    project.grid("""
+        snapshot: true
+        experiments: {a: {}}
+        stages: {train: {command: cat ../../../corpus, inputs: ../../../corpus}}
+    """)
+    project.snakemake()
+    assert project.printed("train/a.0") == "far\n"

@@ -81,7 +81,7 @@ def test_data_is_told_from_code_and_what_tasks_write_is_neither(project):
         """
         import glob, multiprocessing, os, subprocess
         open("data/large.bin").read(), open(".env").read(), open("made.yaml").read()
-        subprocess.run("date +%N | dd of=last.ckpt; bash tools/outer.sh", shell=True)
+        subprocess.run("head -c 9 /dev/zero | dd of=last.ckpt; bash tools/outer.sh", shell=True)
         open("last.ckpt").read()
         open("cache.json", "a").write("more"), open("cache.json").read()
         for path in glob.glob("images/*/*"):
@@ -161,3 +161,49 @@ def test_the_scripts_that_a_script_names(tmp_path, line, found):
     (tmp_path / "scripts/run.sh").write_text(f"{line}\n")
     layout = Layout(str(tmp_path), str(tmp_path), f"{tmp_path}/results")
     assert Scripts.of("bash scripts/run.sh", layout).found == {"scripts/run.sh", found} - {None}
+
+
+def test_commands_keep_their_own_use_of_pythonpath(project, environment):
+    project.env.pop("PYTHONPATH", None)
+    for name in ("at_root.py", "src/model.py"):
+        project.write(name, "")
+    project.write("src/run.py", "import model")
+    project.write("scripts/run.py", "import at_root")
+    child = "[sys.executable, '-c', 'import model'], env=os.environ | {'PYTHONPATH': 'src'}"
+    project.write("parent.py", f"import os, subprocess, sys; subprocess.run({child}, check=True)")
+    project.site(python=str(environment.bin / "python"), setup='PATH="$PWD/env/bin:$PATH"')
+    grid_of(
+        project,
+        joined="export PYTHONPATH=$PYTHONPATH:src; {python} scripts/run.py",
+        alone="! {python} scripts/run.py 2>/dev/null; echo $? PYTHONPATH=x",
+        folder="export PYTHONPATH=src; python $PYTHONPATH/run.py",
+        child="{python} parent.py",
+    )
+    project.snakemake()
+    assert project.printed("alone/a.0") == "0 PYTHONPATH=x\n"
+    for stage in ("folder", "child"):
+        assert "src/model.py" in used(project, f"{stage}/a.0")[0]
+
+
+def test_a_config_is_followed_unless_the_task_made_it(project):
+    for name in ("sizes.json", "base.yaml", "opened.json", "prompt.txt"):
+        project.write(name, "1")
+        os.utime(project.root / name, (1, 1))
+    project.write(
+        "train.py",
+        """
+        for name in ("sizes.json", "prompt.txt", "kept.yaml", "gone_0.yaml"):
+            open(name).read()
+        open("opened.json", "r+").read()
+    """,
+    )
+    made = "cp base.yaml kept.yaml; cat base.yaml > gone_$((0)).yaml"
+    grid_of(project, train=f"TRACE; hold; {made}; {{python}} train.py; rm gone_0.yaml")
+    launch = project.start()
+    project.wait_until_holding("a.0")
+    project.write("prompt.txt", "edited before it was read")
+    project.release()
+    launch.finish()
+    assert project.outdated() == {}
+    followed = ["opened.json", "prompt.txt", "sizes.json", "tools.sh", "train.py"]
+    assert sorted(used(project, "train/a.0")[0]) == followed

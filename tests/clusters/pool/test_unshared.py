@@ -167,3 +167,17 @@ def test_code_is_tracked_and_a_snapshot_goes_out_and_its_files_come_back(project
     assert (project.root / "notes").read_text() == "old there\n"
     assert project.outdated()["train/a.0"] == ["model.py"]
     wait_for(lambda: not list(copy_on("gpu1", project).glob("results/store/train/*/work")))
+
+
+def test_under_a_snapshot_a_checkpoint_at_a_relative_path_follows_its_slices(project):
+    project.grid("""
+        snapshot: true
+        experiments: {a: {}}
+        stages:
+          train:
+            command: echo $EXPGRID_ATTEMPT >> checkpoint; [ $EXPGRID_ATTEMPT = 3 ]
+            retries: 2
+    """)
+    project.site(pool=UNSHARED | {"hosts": ["gpu1"]})
+    project.snakemake()
+    assert (project.root / "checkpoint").read_text() == "1\n2\n3\n"

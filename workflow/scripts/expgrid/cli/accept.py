@@ -5,13 +5,17 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext
 
+from expgrid.backends.registry import THIS_MACHINE, backend_named
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
+from expgrid.control.preparation import Preparer
 from expgrid.errors import abridge
+from expgrid.grid.versions import command_digest
 from expgrid.plan.changes import Carried, carry_over, what_changed
 from expgrid.plan.plan import Plan
+from expgrid.plan.project import Project
+from expgrid.plan.summary import Summary
 from expgrid.plan.unit import Unit
 from expgrid.quantities import count
-from expgrid.report.code_lines import code_lines
 from expgrid.report.diffs import Diffs
 from expgrid.report.links_and_tables import refresh_links_and_tables
 from expgrid.report.text import printable
@@ -30,10 +34,21 @@ def run(arguments: Namespace) -> None:
     harmless = set(chosen_tasks(project, arguments))
     with nullcontext() if arguments.dry_run else launch_lock(project.store):
         plan = project.plan()
-        carried = carry_over(plan, lambda unit, _: not harmless.isdisjoint(unit.tasks))
+        # Whoever follows the advice on outdated results does not mean a changed parameter too.
+        is_about_code = bool(plan.code.outdated) and not arguments.patterns
+        passed_over: list[Unit] = []
+
+        def is_harmless(unit: Unit, before: Summary) -> bool:
+            if is_about_code and before.command_digest != command_digest(unit.task):
+                passed_over.append(unit)
+                return False
+            return not harmless.isdisjoint(unit.tasks)
+
+        carried = carry_over(plan, is_harmless)
+        del plan.code  # it has not seen what was carried
         chosen = {member for t in harmless for member in map(plan.unit, t.team or [t])}
         edited = [unit for unit in plan.units if unit in chosen and plan.code.changes(unit)]
-        kept = _show(plan, carried, edited)
+        kept = _show(project, plan, carried, edited)
         if kept and not arguments.dry_run:
             project.grid.pin()
             for unit, before in carried:
@@ -49,15 +64,20 @@ def run(arguments: Namespace) -> None:
     live = (u for u in plan.units if u.is_live and u.task.version not in versions)
     if left := sum(unit.task in harmless for unit in live):
         print(f"{count(left, 'live task')} left alone; cancel them to keep their older results.")
-    for line in () if arguments.dry_run else code_lines(plan, plan.units):
-        print(line)
+    if passed_over:
+        names = abridge(map(str, passed_over))
+        print(printable(f"The command of {names} has changed too. To accept that, name the tasks."))
+    if causes := [] if arguments.dry_run else [*filter(plan.code.changes, plan.code.outdated)]:
+        names = abridge(map(str, causes))
+        print(printable(f"Still outdated: {names}, and whatever has read them."))
 
 
-def _show(plan: Plan, carried: list[Carried], edited: list[Unit]) -> list[Unit]:
+def _show(project: Project, plan: Plan, carried: list[Carried], edited: list[Unit]) -> list[Unit]:
     """Returns the units that are kept."""
-    diffs = Diffs(plan)
+    diffs, preparer = Diffs(plan), Preparer(project, plan)
     diffs.add_inputs(carried)
     diffs.add_code(edited)
+    diffs.add_commands(carried, lambda task: preparer.script(task, backend_named(THIS_MACHINE)))
     changes = {
         unit: f"{abridge(dict.fromkeys(change.path for change in plan.code.changes(unit)))} changed"
         for unit in edited

@@ -41,6 +41,9 @@ class Agenda:
         is_forced = self._is_forced if invocation.forced_stages and not earlier else None
         self.plan = Plan(project.grid, inventory, is_forced, earlier)
         if invocation.is_real or invocation.is_dry_run:
+            may_swap = not (earlier or invocation.forced_stages)
+            while may_swap and code_policy.bring_back(self.plan, is_real=invocation.is_real):
+                self.plan = Plan(project.grid, inventory)
             self.outdated = () if earlier else code_policy.to_rerun(project, self.plan)
             if self.outdated:
                 self.plan = Plan(project.grid, inventory, self._is_forced)
@@ -86,7 +89,8 @@ class Agenda:
         for unit in self.plan.units if running else ():
             is_reading_torn = any(need in running and need.stored for need in unit.needs)
             for found in unit.displaces if unit in running or is_reading_torn else ():
-                self.project.store.retire(found.execution, unit.task.version)
+                is_outdated = (version := unit.task.version) in self.outdated
+                self.project.store.retire(found.execution, version, is_outdated=is_outdated)
 
     def _is_forced(self, task: Task) -> bool:
         stages = self.invocation.forced_stages

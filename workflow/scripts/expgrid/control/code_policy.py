@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from expgrid.errors import abridge
+from expgrid.plan.code import CodeState
+from expgrid.plan.inventory import ExecutionState
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
 from expgrid.quantities import count
 from expgrid.report.text import printable
+from expgrid.store.execution import OUTDATED
 
 
 def to_rerun(project: Project, plan: Plan) -> set[str]:
@@ -26,6 +30,40 @@ def to_rerun(project: Project, plan: Plan) -> set[str]:
         if not any(member.is_live for member in plan.team(unit) or [unit])
         for member in plan.team(unit) or [unit]
     }
+
+
+def bring_back(plan: Plan, *, is_real: bool) -> bool:
+    """Swap in the results that `rerun` set aside, if their code is back. False if there are none.
+
+    Afterwards the plan is stale, and its inventory is as the disk would be.
+    """
+    stages = _stages_that(plan, "rerun")
+    earlier: dict[object, list[ExecutionState]] = {}
+    for found in plan.inventory.values() if stages else ():
+        if found.is_retired and found.state == "done" and found.execution.has(OUTDATED):
+            assert found.summary
+            earlier.setdefault((found.summary.version, found.read()), []).append(found)
+    candidates = {
+        replace(unit, execution=found.execution, stored=found, state="done"): unit
+        for unit in (plan.units if earlier else ())
+        if unit.task.stage.name in stages and not (unit.is_live or unit.task.team)
+        if unit.state != "done" or plan.code.changes(unit)
+        for found in earlier.get((unit.task.version, unit.read()), ())
+    }
+    code = CodeState(plan.grid, [*plan.units, *candidates]) if candidates else None
+    returning = {
+        unit: old.stored for old, unit in candidates.items() if code and not code.changes(old)
+    }
+    for unit, result in returning.items():
+        assert result
+        for other in plan.executions_of(unit.task):
+            other.is_retired = True
+            if is_real:
+                plan.store.retire(other.execution, unit.task.version, is_outdated=True)
+        result.is_retired = False
+        if is_real:
+            result.execution.reinstate()
+    return bool(returning)
 
 
 def refusal(plan: Plan, wanted: Iterable[Unit]) -> str | None:

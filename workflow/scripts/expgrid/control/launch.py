@@ -24,7 +24,7 @@ from expgrid.plan.unit import Unit
 from expgrid.report import freshness
 from expgrid.report.links_and_tables import refresh_links_and_tables
 from expgrid.report.text import printable
-from expgrid.store import files
+from expgrid.runner.code.workdir import drop_revived_paths
 from expgrid.store.execution import Execution
 from expgrid.store.launch_lock import launch_lock
 from expgrid.store.team import Team
@@ -199,7 +199,7 @@ class Launch:
             say(f"warning: {printable(problem)}; repeat the command")
         if self.project.grid.file.snapshot and not any(unit.is_live for unit in plan.units):
             for unit in plan.units if launched else ():
-                files.discard(unit.execution.work)  # a link, left for the tasks that read it
+                drop_revived_paths(unit.execution, str(self.project.root))
         backend = backend_named(self.invocation.backend)
         is_leaving_work = self.was_interrupted or self.invocation.chains_jobs
         if isinstance(backend, Scheduler) and not is_leaving_work:

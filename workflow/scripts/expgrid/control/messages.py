@@ -42,7 +42,7 @@ def opening(agenda: Agenda, to_run: Sequence[Unit], backend: str | None) -> Iter
             yield f"  {name:<{width}}  {printable(listed)}"
     if to_run:
         yield _gpu_budget(project, to_run)
-        yield from grid.defaults.changes()
+    yield from map(printable, grid.defaults.news([*grid.stages.values()], has_work=bool(to_run)))
     yield from code_lines(plan, plan.units)
     if displaced := _displaced_elsewhere(plan, to_run):
         yield f"This also outdates {count(displaced, 'finished task')} outside this launch."

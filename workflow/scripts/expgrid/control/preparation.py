@@ -15,7 +15,8 @@ from expgrid.grid.versions import command_digest
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
-from expgrid.runner.shell import STRICT_SHELL, hook_lines
+from expgrid.runner.code.loading import hook_lines
+from expgrid.runner.shell import STRICT_SHELL
 from expgrid.sites.origins import origins
 from expgrid.store import files, verdict
 from expgrid.store.code_archive import CodeArchive
@@ -117,6 +118,8 @@ class Preparer:
         files.write_text(execution.file("command.sh"), f"{top}{keeping_hook(script)}\n")
         record = record or _new_record(unit)
         record["command"], record["name"] = script, unit.task.name
+        if defaults := self._project.grid.defaults.values(unit.task):
+            record["defaults"] = defaults
         record["grid"] = self._project.grid.source.name
         verdict.close_attempt(record, "lost", None)
         verdict.renew(record, task)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from pathspec import GitIgnoreSpec
 
-from expgrid.hook.kinds import CODE, PROGRAMS, SMALL_BYTES
+from expgrid.hook.kinds import CODE, PROGRAMS, SMALL_BYTES, is_secret
 from expgrid.hook.layout import folders_above, is_foreign
 from expgrid.store import files
 from expgrid.store.inputs import is_by_product
@@ -20,6 +20,8 @@ from expgrid.store.inputs import is_by_product
 _MOST_DATA_FILES, _MOST_DATA_BYTES = 200, 10 * 1024**2
 # And any folder is, if it directly holds this many other files.
 _MOST_LOOSE_FILES = 1000
+# A script that fetches the data does not make these code.
+_DATA_NAMES = ("data", "dataset", "datasets", "corpus", "corpora")
 _LARGEST_PROGRAM_BYTES = 10 * 1024**2
 
 
@@ -66,7 +68,11 @@ class ProjectFiles:
         info = os.lstat(path := f"{self._project}/{name}")
         if stat.S_ISDIR(info.st_mode):
             return self._select_folder(name)
-        if name not in self._tracked or not (stat.S_ISREG(info.st_mode) or os.path.islink(path)):
+        if (
+            name not in self._tracked
+            or is_secret(name)
+            or not (stat.S_ISREG(info.st_mode) or os.path.islink(path))
+        ):
             return Selection(in_place=[name])
         if info.st_size > (_LARGEST_PROGRAM_BYTES if name.endswith(PROGRAMS) else SMALL_BYTES):
             return Selection(in_place=[name], data=[name])
@@ -78,10 +84,16 @@ class ProjectFiles:
             holds_data = not (is_by_product(name) or is_foreign(path) or _is_empty(path))
             return Selection(in_place=[name], has_data_folder=holds_data)
         whole = Selection(in_place=[name], data=[f"{name}/"], has_data_folder=True)
+        entries = files.entries(path)
         if name in self._with_code:
-            return whole if _is_crowded(files.entries(path)) else self.select(name)
-        if self._counts[name] > _MOST_DATA_FILES:
+            if _is_crowded(entries):
+                return whole
+            if os.path.basename(name).lower() not in _DATA_NAMES or "__init__.py" in entries:
+                return self.select(name)
+        elif max(self._counts[name], len(entries)) > _MOST_DATA_FILES:
             return whole
+        elif self._counts[name] == len({".gitkeep", ".gitignore", ".keep"}.intersection(entries)):
+            return Selection(in_place=[name])  # it is there to be written to
         # Linked whole, since a walk through a copy of it would not enter the links inside.
         inside = self.select(name)
         return whole if inside.size > _MOST_DATA_BYTES or inside.has_data_folder else inside

@@ -10,7 +10,7 @@ from expgrid.errors import UserError, abridge
 from expgrid.hook.kinds import digest_of
 from expgrid.hook.layout import is_within
 from expgrid.quantities import count
-from expgrid.runner.shell import WRAPPED_NAMES
+from expgrid.runner.code.loading import PYTHONS, TOOLS
 from expgrid.store import files
 from expgrid.store.code_archive import CodeArchive, Snapshot
 from expgrid.store.folder import Store
@@ -58,8 +58,8 @@ def install_hook(store: Store) -> str:
     folder = f"{store.private}/hooks/{digest_of(repr(_HOOK).encode())[:12]}"
     for name, content in _HOOK.items():
         paths, mode = [name if name == "sitecustomize.py" else f"_expgrid_hook/{name}"], 0o666
-        if name == "python.sh":
-            paths, mode = [f"bin/{program}/{program}" for program in WRAPPED_NAMES], 0o777
+        if name == "wrapper.sh":
+            paths, mode = [f"bin/{program}/{program}" for program in (*PYTHONS, *TOOLS)], 0o777
         for path in (f"{folder}/{path}" for path in paths):
             if not os.path.exists(path):
                 os.makedirs(os.path.dirname(path), exist_ok=True)

@@ -51,4 +51,6 @@ def _is_among(slot: Placeholder, names: frozenset[str]) -> bool:
 
 
 def _is_named(option: str, slot: Placeholder) -> bool:
-    return option.lower().replace("-", "_") == slot.key.lower().replace("-", "_")
+    return option.lstrip("+").lower().replace("-", "_") == slot.key.lstrip("+").lower().replace(
+        "-", "_"
+    )

@@ -8,17 +8,32 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
+from typing import TypedDict
 
+from expgrid.grid.arguments import option_words
+from expgrid.grid.default_options import without_options
 from expgrid.grid.model import GridFile, Value
 from expgrid.grid.runs import value_text
 from expgrid.grid.stages import CompiledStage
 from expgrid.grid.tasks import Task
-from expgrid.grid.versions import assign_version
+from expgrid.grid.template import placeholders
 from expgrid.hook.kinds import digest_of
 from expgrid.store import files
+from expgrid.store.execution import STAMP, Execution
 from expgrid.store.folder import Store
 from expgrid.yamlfile.document import Document
+
+_MOST_COMBINED = 5
+
+
+class _Pin(TypedDict):
+    name: str
+    value: Value
+    was_parameter: bool
+    """Some results have it in their version, from before it was a default."""
 
 
 class Defaults:
@@ -26,68 +41,133 @@ class Defaults:
         self._given, self._document, self._store = file.defaults, document, store
         self._folder = f"{store.results}/store/.defaults"
         self._passed: dict[CompiledStage, list[str]] = {}
-        self._stored: dict[str, set[str]] = {}
+        self._stored: dict[str, dict[str, list[Execution]]] = {}
+        self._spelt_out: set[str] = set()
 
-    def assign_version(self, task: Task) -> None:
-        """A result that has a default spelt out in its version, from before it was one, stands."""
-        params = task.params(task.runs[0])
-        names = [name for name in self._passed_by(task.stage) if params[name] == self._first[name]]
-        choices = [frozenset(names)]
-        if names and not task.team and self._versions(task.stage.name):
-            choices += [frozenset(), *(choices[0] - {name} for name in names)]
-        for task.omitted in dict.fromkeys(choices):
-            assign_version(task)
-            if len(choices) == 1 or task.version in self._versions(task.stage.name):
-                return
-        task.omitted = choices[0]
-        assign_version(task)
+    @property
+    def are_in_use(self) -> bool:
+        return bool(self._first)
+
+    def choose(self, team: Sequence[Task], assign_versions: Callable[[], None]) -> None:
+        """Set what the versions leave out, and have them assigned.
+
+        A parameter may have moved between `params` and `defaults`. Its results then stand.
+        """
+        at_first = {task: self._at_first_value(task) for task in team}
+        names = set[str]().union(*at_first.values())
+        stored, usual = self._by_version(team[0].stage.name), names - self._given.keys()
+        doubtful = sorted(name for name in names if self._may_have_moved(name)) if stored else []
+
+        def version_with(spelt: set[str]) -> str:
+            for task in team:
+                task.omitted = frozenset(at_first[task] - spelt)
+                task.withheld = self._withheld(task)
+            assign_versions()
+            return team[0].version
+
+        def progress(spelt: set[str]) -> int:
+            executions = stored.get(version_with(spelt), ())
+            return max((1 + (e.has(STAMP) and not e.has("retired")) for e in executions), default=0)
+
+        best = max(_subsets(doubtful), key=progress) if doubtful else usual
+        best = best if doubtful and progress(best) else usual
+        version_with(best)
+        self._spelt_out |= best
+
+    def values(self, task: Task) -> dict[str, Value]:
+        """Of the defaults that reach its command."""
+        params = task.params(task.runs[0]) if self._given else {}
+        return {name: params[name] for name in self._passed_by(task.stage) if name in self._given}
+
+    def differ(self, task: Task, recorded: Mapping[str, Value]) -> bool:
+        """Whether its defaults have other values than a result had."""
+        values = self.values(task)
+        return any(
+            recorded.get(name, self._first[name]) != own for name, own in values.items()
+        ) or (not recorded.items() <= task.params(task.runs[0]).items())
 
     def pin(self) -> None:
         """Call it before any result is made or shown with them."""
-        for name in self._given.keys() - self._pinned.keys():
-            text = json.dumps({"name": name, "value": self._given[name]})
+        for name in self._given.keys() - self._pins.keys():
+            value = self._given[name]
+            pin: _Pin = {"name": name, "value": value, "was_parameter": name in self._spelt_out}
             os.makedirs(self._folder, exist_ok=True)
-            path = f"{self._folder}/{digest_of(text.encode())[:16]}.json"
-            files.write_text(path, f"{text}\n", durable=True)
+            path = f"{self._folder}/{digest_of(json.dumps([name, value]).encode())[:16]}.json"
+            files.write_json(path, pin, durable=True)
 
-    def changes(self) -> list[str]:
-        return [
-            f"{self._document.where(('defaults', name))}: was {value_text(first)} at first, and "
-            f"earlier results keep that value; runs with {value_text(value)} are made anew"
-            for name, value in self._given.items()
-            if (first := self._first[name]) != value
-        ]
+    def news(self, stages: Sequence[CompiledStage], *, has_work: bool) -> Iterator[str]:
+        for name, value in self._given.items():
+            where, first = self._document.where(("defaults", name)), self._first[name]
+            if first != value and has_work:
+                kept = f"was {value_text(first)} at first, and earlier results keep that value"
+                yield f"{where}: {kept}; runs with {value_text(value)} are made anew"
+            elif name not in self._pins and self._store.stages():
+                yield f"{where}: is new; earlier results count as having {value_text(value)}"
+                for stage in (stage for stage in stages if _stays_in_version(stage, name)):
+                    remedy = f"pass it by {{args}}, --{name} {{{name}}} or {name}={{{name}}}"
+                    yield f"  except in {stage.name}, whose command it changes; {remedy}"
+
+    def _at_first_value(self, task: Task) -> set[str]:
+        params = task.params(task.runs[0])
+        names = (name for name in self._passed_by(task.stage) if name in params)
+        return {name for name in names if params[name] == self._first[name]}
+
+    def _withheld(self, task: Task) -> tuple[str, ...]:
+        silent = [name for name, own in self.values(task).items() if not option_words({name: own})]
+        return tuple(name for name in sorted(silent) if option_words({name: self._first[name]}))
+
+    def _may_have_moved(self, name: str) -> bool:
+        pin = self._pins.get(name)
+        return name not in self._given or pin is None or pin.get("was_parameter", False)
 
     @cached_property
     def _first(self) -> dict[str, Value]:
-        return self._given | self._pinned
+        return self._given | {name: pin["value"] for name, pin in self._pins.items()}
 
     @cached_property
-    def _pinned(self) -> dict[str, Value]:
-        found: dict[str, dict[str, Value]] = {}
+    def _pins(self) -> dict[str, _Pin]:
+        found: dict[str, dict[str, _Pin]] = {}
         for entry in sorted(files.entries(self._folder)):
-            pin = files.read_json(path := f"{self._folder}/{entry}")
-            if isinstance(pin, dict) and pin.get("name") in self._given:
-                found.setdefault(pin["name"], {})[os.path.relpath(path)] = pin["value"]
-        for name, values in found.items():
-            if len(values) > 1:
-                listed = " and ".join(f"{value_text(v)} ({path})" for path, v in values.items())
+            if entry[0] != "." and (pin := files.read_json(path := f"{self._folder}/{entry}")):
+                found.setdefault(pin["name"], {})[os.path.relpath(path)] = pin
+        for name, pins in found.items():
+            if len(pins) > 1 and name in self._given:
+                listed = " and ".join(f"{value_text(p['value'])} ({at})" for at, p in pins.items())
                 problem = f"merged results were made with different first values, {listed}"
                 remedy = "move it to params, which runs them again, or undo the merge"
                 raise self._document.error(("defaults", name), f"{problem}; {remedy}")
-        return {name: next(iter(values.values())) for name, values in found.items()}
+        return {name: pin for name, own in found.items() for pin in own.values() if len(own) == 1}
 
     def _passed_by(self, stage: CompiledStage) -> list[str]:
         if stage not in self._passed:
             slots = [slot for slot in stage.placeholders() if slot.kind in ("args", "param")]
             self._passed[stage] = [
                 name
-                for name in self._given
+                for name in self._first
                 if any(s.kind == "args" or s.key == name for s in slots)
             ]
         return self._passed[stage]
 
-    def _versions(self, stage: str) -> set[str]:
+    def _by_version(self, stage: str) -> dict[str, list[Execution]]:
         if stage not in self._stored:
-            self._stored[stage] = {name.partition("-")[0] for name in self._store.names(stage)}
+            self._stored[stage] = index = {}
+            for name in self._store.names(stage):  # an acceptance's name ends in its execution's
+                version, _, rest = name.partition("-")
+                execution = self._store.execution(
+                    stage, rest.partition(".")[0] if "." in name else name
+                )
+                index.setdefault(version, []).append(execution)
         return self._stored[stage]
+
+
+def _subsets(names: list[str]) -> Iterator[set[str]]:
+    """The largest first: a result that really ran with a value beats one that is said to have."""
+    for size in range(len(names), -1, -1):
+        if len(names) <= _MOST_COMBINED or not 1 < size < len(names) - 1:
+            yield from map(set, combinations(names, size))
+
+
+def _stays_in_version(stage: CompiledStage, name: str) -> bool:
+    command, env = without_options(stage, frozenset([name]))
+    slots = (slot for template in (command, *env.values()) for slot in placeholders(template))
+    return any(slot.kind == "param" and slot.key == name for slot in slots)

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from expgrid.errors import UserError
@@ -93,24 +94,30 @@ class Grid:
     @gc_paused()
     def tasks(self) -> list[Task]:
         tasks = build_tasks(self.file, self.document, self.stages, self.runs)
+        has_defaults = self.defaults.are_in_use
         for task in tasks:
             if not task.version:
                 # What any member needs comes in a stage before the trainers'.
-                for member in task.team or [task]:
-                    self._assign_version(member)
-                if task.team:
-                    join_versions(task.team)
+                team = task.team or [task]
+                if has_defaults:
+                    self.defaults.choose(team, partial(self._assign_versions, team))
+                else:
+                    self._assign_versions(team)
         return tasks
 
-    def _assign_version(self, task: Task) -> None:
-        checks.check_time(task, self.document)
-        try:
-            self._hash_inputs(task)
-            task.paths(task.stage.varying_outputs)
-            (self.defaults.assign_version if self.file.defaults else assign_version)(task)
-        except PlaceholderError as error:
-            location = ("stages", task.stage.name)
-            raise self.document.error(location, str(error), quoting=str(error.slot)) from None
+    def _assign_versions(self, team: Sequence[Task]) -> None:
+        for task in team:
+            try:
+                if not task.version:
+                    checks.check_time(task, self.document)
+                    self._hash_inputs(task)
+                    task.paths(task.stage.varying_outputs)
+                assign_version(task)
+            except PlaceholderError as error:
+                location = ("stages", task.stage.name)
+                raise self.document.error(location, str(error), quoting=str(error.slot)) from None
+        if team[0].team:
+            join_versions(team)
 
     def _hash_inputs(self, task: Task) -> None:
         listed = []

@@ -5,28 +5,35 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Callable
-from itertools import chain
+from itertools import pairwise
 
 from expgrid.grid.quoting import Quoter
 from expgrid.grid.shell_syntax import annotate
 from expgrid.grid.tasks import Task
-from expgrid.grid.template import Placeholder
+from expgrid.grid.template import Placeholder, Template
 
 # The runner sets these once the task has a host and its GPUs.
 _SET_BY_RUNNER = {"host": "EXPGRID_HOST", "gpu_ids": "EXPGRID_GPU_IDS"}
-_PYTHON_PATH_IS_SET = re.compile(r"(?<=\bPYTHONPATH=)")
+# As an assignment, not as a program's argument. A ~ would no longer be expanded after ours.
+_SETS_PYTHON_PATH = re.compile(
+    r"(?:^|[;&|({]|\b(?:export|env|then|do|else) )[ \t]*(?:\w+=[^\s;&|]*[ \t]+){0,20}?"
+    r"PYTHONPATH=(?![\s;&|)~]|''|\"\"|\Z)",
+    re.MULTILINE,
+)
 
 
 def keeping_hook(script: str) -> str:
     """The script, with the hook's folder put first wherever it sets PYTHONPATH."""
-    first, *pieces = _PYTHON_PATH_IS_SET.split(script)
+    if not (ends := [found.end() for found in _SETS_PYTHON_PATH.finditer(script)]):
+        return script
+    first, *pieces = (script[start:end] for start, end in pairwise([0, *ends, len(script)]))
     slots = [Placeholder("", None) for _ in pieces]
-    if slots:
-        annotate([first, *chain.from_iterable(zip(slots, pieces, strict=True))])
+    template: Template = [first]
     for slot, piece in zip(slots, pieces, strict=True):
-        is_empty = re.match(r"(?:''|\"\")?(?![^\s;&|)])", piece)
-        hook = '"$EXPGRID_HOOK"' if is_empty else '"$EXPGRID_HOOK":'
-        first += hook + piece if slot.context == "bare" else piece
+        template += [slot, piece]
+    annotate(template)
+    for slot, piece in zip(slots, pieces, strict=True):
+        first += f'"$EXPGRID_FIRST"{piece}' if slot.context == "bare" else piece
     return first
 
 

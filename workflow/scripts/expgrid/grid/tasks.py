@@ -39,6 +39,8 @@ class Task:
     """The patterns that are left out of those."""
     omitted: frozenset[str] = frozenset()
     """The parameters that its version leaves out, since they have their default."""
+    withheld: tuple[str, ...] = ()
+    """Those that {args} leaves out, being false, though their default is not."""
     definition: str = ""
     """The fingerprint of the task itself, without the versions of what it needs."""
     version: str = ""
@@ -79,9 +81,10 @@ class Task:
     def hashed_words(self, slot: Placeholder) -> list[str]:
         """Its words as the version has them."""
         words = self.words(slot)
-        if slot.kind == "args" and self.omitted:
+        if slot.kind == "args":
             params = self.params(self.runs[0]).items()
-            return _argument_words(slot, {k: v for k, v in params if k not in self.omitted})
+            words = _argument_words(slot, {k: v for k, v in params if k not in self.omitted})
+            words += [f"\0{name}" for name in self.withheld if slot.mode is None]
         return words
 
     def offered(self, slot: Placeholder) -> list[str]:

@@ -88,7 +88,7 @@ def _filled(task: Task, template: Template, *, is_shell: bool) -> str:
         elif part.kind in ("place", "folder"):
             pieces.append(f"\0\0{part.name}\0")
         else:
-            words = task.hashed_words(part) if task.omitted else task.words(part)
+            words = task.hashed_words(part) if task.omitted or task.withheld else task.words(part)
             if part.kind == "upstream":
                 words.sort()
             if is_shell and part.mode != "raw":

@@ -19,6 +19,10 @@ def digest_of(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def is_secret(path: str) -> bool:
+    return os.path.basename(path).startswith((".env", ".netrc"))
+
+
 def examine(path: str) -> tuple[str, bytes | None]:
     """A file's fingerprint, and its content if that is worth keeping for a diff.
 
@@ -28,8 +32,7 @@ def examine(path: str) -> tuple[str, bytes | None]:
         size = os.fstat(file.fileno()).st_size
         if size <= SMALL_BYTES:
             content = file.read()
-            is_secret = os.path.basename(path).startswith((".env", ".netrc"))
-            return digest_of(content), None if is_secret or b"\0" in content else content
+            return digest_of(content), None if is_secret(path) or b"\0" in content else content
         starts = (n * (size - _SAMPLE_BYTES) // (_SAMPLES - 1) for n in range(_SAMPLES))
         samples = b"".join(os.pread(file.fileno(), _SAMPLE_BYTES, start) for start in starts)
     return f"{size}-{digest_of(samples)[:32]}", None

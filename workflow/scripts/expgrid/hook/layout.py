@@ -21,6 +21,12 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(f"{folder}/")
 
 
+def link_target(path: str) -> str | None:
+    """Of a link that a snapshot's copy was given. Those are told by a /./ in their text."""
+    target = os.readlink(path) if os.path.islink(path) else ""
+    return os.path.normpath(target) if target[:1] == "/" and "/./" in target else None
+
+
 def folders_above(path: str) -> list[str]:
     return [path[:at] for at, char in enumerate(path) if char == "/"]
 

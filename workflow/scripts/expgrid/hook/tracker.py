@@ -1,4 +1,4 @@
-"""An audit hook that writes down what one Python process imports, reads and writes.
+"""Writes down what one Python process imports, reads and writes.
 
 It writes into the attempt's trace folder, which `runner/code/trace.py` reads at the end: a log
 that all processes append to, and under its digest the content of each file that is new.
@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import os
 import stat
-import sys
 
 from .kinds import CODE, PROGRAMS, examine
 from .layout import Layout
@@ -22,9 +21,8 @@ if TYPE_CHECKING:
 LOG, FIELD_END, ENTRY_END = "log", "\0", "\0\n"
 KEPT_FILES = "store/.code/files"
 """Where a results folder has the contents that earlier tasks have used."""
-# Of files that are not code, over all processes: a data loader may open millions.
-MOST_DATA_FILES = 1000
-_WRITING = os.O_WRONLY | os.O_RDWR
+# Over all processes. A data loader may open millions of files, and they may be named like configs.
+MOST_FILES = {"data": 1000, "configs": 2000}
 _SHELL_PUNCTUATION = str.maketrans(dict.fromkeys("'\";&|()", " "))
 
 
@@ -34,56 +32,26 @@ class Tracker:
         self._kept = f"{os.environ['EXPGRID_RESULTS']}/{KEPT_FILES}"
         self._releases = Releases()
         self._seen: set[tuple[str, str]] = set()
-        self._follows_data = True
+        self._full: set[str] = set()
 
-    def listener(self) -> Callable[[str, tuple[Any, ...]], None]:
-        handler_of = {
-            "started": lambda: self._log("package", "python", sys.version.split()[0]),
+    def handlers(self) -> dict[str, Callable[..., object]]:
+        """By audit event."""
+        return {
             "open": self._opened,
             "exec": lambda code: self._imported(getattr(code, "co_filename", "")),
             "import": lambda _, extension, *__: self._imported(extension),
-            "ctypes.dlopen": lambda library: self._note("read", library or ""),
-            "os.rename": lambda _, target, *__: self._note("wrote", target),
-            "os.system": lambda line: self._ran([line]),
-            "subprocess.Popen": lambda _, words, folder, __: self._ran(words, folder),
-        }.get
+            "ctypes.dlopen": lambda library: self.note("read", library or ""),
+            "os.rename": lambda _, target, *__: self.note("wrote", target),
+            "os.system": lambda line: self._ran([line], None, None),
+            "subprocess.Popen": lambda _, words, folder, env: self._ran(words, folder, env),
+        }
 
-        # Called for every event, such as each id(), so it does as little as it can.
-        def listen(event: str, arguments: tuple[Any, ...]) -> None:
-            handler = handler_of(event)
-            if handler is not None:
-                try:  # noqa: SIM105
-                    handler(*arguments)  # type: ignore[operator]
-                except (OSError, ValueError, TypeError, AttributeError, RecursionError):
-                    pass  # raised here, it would fail the user's own call
-
-        listen("started", ())
-        return listen
-
-    def _opened(self, path: Any, _: str | None, flags: int) -> None:
-        if not isinstance(path, int):
-            kind = "appended" if flags & os.O_APPEND else "wrote" if flags & _WRITING else "read"
-            self._note(kind, path)
-
-    def _imported(self, module: str | None) -> None:
-        if module and module[0] != "<":
-            release = self._releases.news(module)
-            if release:
-                self._log("package", *release)
-            self._note("read", module)
-
-    def _ran(self, words: Any, folder: Any = None) -> None:
-        for word in [words] if isinstance(words, (str, bytes, os.PathLike)) else words:
-            text = os.fsdecode(word)
-            for piece in {text, *text.translate(_SHELL_PUNCTUATION).split()}:
-                path = os.path.join(os.fsdecode(folder or ""), piece)
-                if piece.endswith(PROGRAMS) and os.path.isfile(path):
-                    self._note("ran", path)
-
-    def _note(self, kind: str, typed: Any) -> None:
+    def note(self, kind: str, typed: Any) -> None:
         path = os.fsdecode(typed)
-        is_code = path.endswith(CODE)
-        if not (is_code or self._follows_data):
+        sort = (
+            "programs" if path.endswith(PROGRAMS) else "configs" if path.endswith(CODE) else "data"
+        )
+        if sort in self._full:
             return
         path = os.path.abspath(path)
         name = self._layout.name_of(path)
@@ -91,23 +59,52 @@ class Tracker:
             return
         self._seen.add((kind, name))
         if kind in ("wrote", "appended"):
-            if is_code or self._has_room_for_data():
-                self._log(kind, name)
+            if self._has_room(sort):
+                self.log(kind, name)
             return
         self._seen.add(("read", name))  # we are about to open it ourselves
         info = os.stat(path)
-        if stat.S_ISREG(info.st_mode) and (is_code or self._has_room_for_data()):
+        if stat.S_ISREG(info.st_mode) and self._has_room(sort):
             digest, content = examine(path)
-            self._log(kind, name, digest, str(info.st_mtime))
+            self.log(
+                kind, name, digest, str(info.st_mtime), "binary" if content is None else "text"
+            )
             if content is not None and not os.path.exists(f"{self._kept}/{digest}"):
                 self._write(digest, content, os.O_EXCL, info.st_mode & 0o666)
 
-    def _has_room_for_data(self) -> bool:
-        self._follows_data = self._write("tally", b".", os.O_APPEND) <= MOST_DATA_FILES
-        return self._follows_data
-
-    def _log(self, *fields: str) -> None:
+    def log(self, *fields: str) -> None:
         self._write(LOG, os.fsencode(FIELD_END.join(fields) + ENTRY_END), os.O_APPEND)
+
+    def _opened(self, path: Any, _: str | None, flags: int) -> None:
+        if isinstance(path, int):
+            return
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            self.note("appended" if flags & os.O_APPEND else "wrote", path)
+        if not flags & (os.O_WRONLY | os.O_CREAT):
+            self.note("read", path)
+
+    def _imported(self, module: str | None) -> None:
+        if module and module[0] != "<":
+            release = self._releases.news(module)
+            if release:
+                self.log("package", *release)
+            self.note("read", module)
+
+    def _ran(self, words: Any, folder: Any, env: Any) -> None:
+        env, hook = os.environ if env is None else env, os.environ.get("EXPGRID_HOOK", "")
+        if "EXPGRID_TRACE" in env and hook not in env.get("PYTHONPATH", ""):
+            env["PYTHONPATH"] = ":".join(filter(None, (hook, env.get("PYTHONPATH"))))
+        for word in [words] if isinstance(words, (str, bytes, os.PathLike)) else words:
+            text = os.fsdecode(word)
+            for piece in {text, *text.translate(_SHELL_PUNCTUATION).split()}:
+                path = os.path.join(os.fsdecode(folder or ""), piece)
+                if piece.endswith(PROGRAMS) and os.path.isfile(path):
+                    self.note("ran", path)
+
+    def _has_room(self, sort: str) -> bool:
+        if sort in MOST_FILES and self._write(sort, b".", os.O_APPEND) > MOST_FILES[sort]:
+            self._full.add(sort)
+        return sort not in self._full
 
     def _write(self, name: str, content: bytes, flag: int, mode: int = 0o666) -> int:
         """Returns the file's new size. No descriptor is kept, as programs close strange ones."""

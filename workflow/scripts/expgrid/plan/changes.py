@@ -88,7 +88,8 @@ def what_changed(plan: Plan, unit: Unit, before: ExecutionState) -> str:
         return "something it needs changed"
     changed = list(dict.fromkeys(change.path for change in changed_inputs(plan, unit, record)))
     if record["command_digest"] != command_digest(task):
-        changed.insert(0, "command or env")
+        is_default = plan.grid.defaults.differ(task, record.get("defaults", {}))
+        changed.insert(0, "a default's value" if is_default else "command or env")
     return f"{abridge(changed) or 'time budget or team'} changed"
 
 
@@ -113,6 +114,8 @@ def carry_over(plan: Plan, is_harmless: Callable[[Unit, Summary], bool]) -> list
         assert before.summary
         definitions = {before.summary.definition, *accepted.get(before.execution.id, ())}
         is_allowed = unit.task.definition in definitions or is_harmless(unit, before.summary)
+        if before.summary.command_digest != command_digest(unit.task):
+            is_allowed &= not plan.grid.defaults.differ(unit.task, before.summary.defaults or {})
         if is_allowed and not before.is_retired and before.read() == unit.read():
             carried.append(Carried(unit, before))
             unit.execution, unit.stored, unit.state = before.execution, before, before.state

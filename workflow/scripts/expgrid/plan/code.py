@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from expgrid.grid.load import Grid
-from expgrid.hook.kinds import examine
+from expgrid.hook.kinds import CODE, examine
 from expgrid.hook.layout import folders_above
-from expgrid.plan.inventory import ExecutionState
 from expgrid.plan.summary import AttemptSummary
 from expgrid.plan.unit import Unit
 from expgrid.store.caches import FileDigests, Meanings
@@ -35,9 +34,11 @@ class CodeState:
     """It looks at each distinct file, and each distinct record of use, once."""
 
     def __init__(
-        self, grid: Grid, units: Sequence[Unit], inventory: Mapping[str, ExecutionState]
+        self,
+        grid: Grid,
+        units: Sequence[Unit],
     ) -> None:
-        self._units, self._inventory = units, inventory
+        self._units = units
         self._project, results = grid.source.project, str(grid.results)
         self.archive = CodeArchive(results)
         self._digests, self._meanings = FileDigests(results, "code"), Meanings(results, "code")
@@ -71,8 +72,9 @@ class CodeState:
         return frozenset(self._meaning(path, own) for own in (digest, *later) if own is not None)
 
     def is_written(self, path: str) -> bool:
-        """By any task, so that it is not code."""
-        return not self._written.isdisjoint((path, *folders_above(path)))
+        """By any task, so that it is not code. A folder that one wrote excuses only data."""
+        folders = () if path.endswith(CODE) else folders_above(path)
+        return not self._written.isdisjoint((path, *folders))
 
     def accept(self, units: Iterable[Unit]) -> None:
         by_files: dict[tuple[tuple[str, str], ...], list[str]] = {}
@@ -130,7 +132,7 @@ class CodeState:
 
     @cached_property
     def _written(self) -> set[str]:
-        ids = {i for f in self._inventory.values() for a in f.history for i in a.wrote}
+        ids = {i for unit in self._units for a in unit.history for i in a.wrote}
         return {path for use in map(self.archive.use, ids) if use for path in use.get("wrote", ())}
 
     @cached_property

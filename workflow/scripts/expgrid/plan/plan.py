@@ -42,7 +42,7 @@ class Plan:
 
     @cached_property
     def code(self) -> CodeState:
-        return CodeState(self.grid, self.units, self.inventory)
+        return CodeState(self.grid, self.units)
 
     def unit(self, task: Task) -> Unit:
         return self._unit_of[task.version]
@@ -94,7 +94,8 @@ class Plan:
             candidates = [found for found in candidates if found.is_live]
         stored, read = None, keys_of(earlier)
         for found in candidates:
-            if found.read() == read and (stored is None or _rank(found) < _rank(stored)):
+            is_fit = found.read() == read and _has_its_defaults(found, task)
+            if is_fit and (stored is None or _rank(found) < _rank(stored)):
                 stored = found
         state = stored.state if stored else "waiting"
         if state != "done" and _is_blocked(stored, earlier):
@@ -139,6 +140,12 @@ def _is_blocked(stored: ExecutionState | None, earlier: list[Unit]) -> bool:
         stored is None or stored.state == "waiting" or not (stored.is_live or _has_run(stored))
     )
     return is_unstarted and any(unit.state in ("failed", "blocked") for unit in earlier)
+
+
+def _has_its_defaults(found: ExecutionState, task: Task) -> bool:
+    """One that was given a default does not stand for a task that has lost that parameter."""
+    given = found.summary.defaults if found.summary else None
+    return not given or given.items() <= task.params(task.runs[0]).items()
 
 
 def _has_run(found: ExecutionState) -> bool:

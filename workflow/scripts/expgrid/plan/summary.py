@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 from msgspec import Struct, field
@@ -34,6 +34,7 @@ class AttemptSummary(Struct, gc=False):
     code: tuple[str, ...] | None = None
     wrote: tuple[str, ...] = ()
     snapshot: str | None = None
+    continues: bool = False
 
 
 class Summary(Struct, gc=False):
@@ -52,6 +53,7 @@ class Summary(Struct, gc=False):
     detail: str
     attempts: int
     history: tuple[AttemptSummary, ...]
+    defaults: dict[str, Any] | None = None
 
 
 _decode = msgspec.json.Decoder(Summary).decode

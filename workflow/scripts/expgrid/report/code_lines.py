@@ -29,7 +29,7 @@ def code_lines(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
     if names := _users(unseen, units):
         yield printable(
             f"The imports of {abridge(names)} are not on record, so edits to them go unnoticed. "
-            "Python's -I, -E and -S can cause that, as can a script that replaces PYTHONPATH."
+            "The cause may be a script that replaces PYTHONPATH, python -I, or a Python before 3.8."
         )
     folders = {f for use in code.uses.values() if use for f in use.get("data_sets", ())}
     if folders := {folder for folder in folders if not _is_input(folder, plan)}:
@@ -40,12 +40,15 @@ def code_lines(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
 
 
 def waiting_line(waiting: Sequence[Carried]) -> str | None:
-    if not (done := sum(len(unit.tasks) for unit, before in waiting if before.state == "done")):
-        return None
-    return (
-        f"{count(done, 'result')} from before an edit of inputs can be kept with `expgrid accept`, "
-        "and seen with `expgrid table --with-unaccepted`."
+    done = sum(len(unit.tasks) for unit, before in waiting if before.state == "done")
+    begun = sum(before.state != "done" for _, before in waiting)
+    amounts = [count(done, "result")] * bool(done) + [count(begun, "unfinished task")] * bool(begun)
+    line = (
+        f"{' and '.join(amounts)} from before an edit of inputs can be kept with `expgrid accept`"
     )
+    if done:
+        return f"{line}, and seen with `expgrid table --with-unaccepted`."
+    return f"{line}." if begun else None
 
 
 def _users(use_ids: set[str], units: Sequence[Unit]) -> list[str]:

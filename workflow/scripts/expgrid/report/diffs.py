@@ -5,10 +5,12 @@ from __future__ import annotations
 import difflib
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 
 from expgrid.errors import abridge
+from expgrid.grid.tasks import Task
+from expgrid.grid.versions import command_digest
 from expgrid.hook.kinds import examine
 from expgrid.plan.changes import Carried, changed_inputs
 from expgrid.plan.plan import Plan
@@ -24,6 +26,7 @@ class Diffs:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
+        self._commands: dict[tuple[str, str], list[str]] = {}
         self._users: dict[Change, dict[Unit, None]] = {}
 
     def add_code(self, units: Iterable[Unit]) -> None:
@@ -35,17 +38,31 @@ class Diffs:
             if record := before.execution.record():
                 self._add(unit, changed_inputs(self._plan, unit, record))
 
+    def add_commands(self, carried: Iterable[Carried], render: Callable[[Task], str]) -> None:
+        """One of each experiment's stage stands for the rest."""
+        for unit, before in carried:
+            key, summary = (unit.task.stage.name, unit.task.runs[0].experiment), before.summary
+            is_edited = summary and summary.command_digest != command_digest(unit.task)
+            if is_edited and key not in self._commands and (record := before.execution.record()):
+                old, new = (
+                    os.fsencode(f"{text}\n") for text in (record["command"], render(unit.task))
+                )
+                lines = _unified(old, new, "a/command", "b/command")
+                self._commands[key] = [printable(f"# the command of {unit}"), *lines]
+
     def lines(self) -> Iterator[str]:
         """Control characters are spelt out."""
         known = {change.path for change in self._users if change.before is not None}
-        named_only = 0
+        named_only, shown = 0, set[str]()
         for change in sorted(self._users, key=lambda change: (change.path, change.before or "")):
             if change.before is None and change.path in known:
                 continue
             path, users = printable(change.path), printable(abridge(map(str, self._users[change])))
             before, now = self._before(change), self._now(change)
             if before is not None and now is not None:
-                yield f"# {path}, as used by {users}"
+                is_again = change.path in shown
+                shown.add(change.path)
+                yield f"# {path}, {'in another state, ' * is_again}as used by {users}"
                 old = "/dev/null" if change.before == GONE else f"a/{path}"
                 new = "/dev/null" if change.now == GONE else f"b/{path}"
                 yield from _unified(before, now, old, new)
@@ -54,6 +71,8 @@ class Diffs:
                 yield f"# {path} {'is gone' if change.now == GONE else event}, for {users}; no diff"
         if named_only > _MOST_NAMED_ONLY:
             yield f"# and {named_only - _MOST_NAMED_ONLY:,} more files"
+        for lines in self._commands.values():
+            yield from lines
 
     def _add(self, unit: Unit, changes: Iterable[Change]) -> None:
         for change in changes:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import NamedTuple
 
 from expgrid.plan.code import counted_attempts
 from expgrid.plan.plan import Plan
+from expgrid.plan.summary import AttemptSummary
 from expgrid.plan.unit import Unit
 from expgrid.store.code_archive import Use
 
@@ -62,7 +64,9 @@ class Lineages:
     def between_slices(self, unit: Unit) -> tuple[str, ...]:
         if len(unit.history) < 2 or unit.history[-1].code is None:
             return ()
-        return self.among([self._own(unit)]).names
+        # After a crash too, if the next attempt may have gone on from its checkpoint.
+        continued = (before for before, after in pairwise(unit.history) if after.continues)
+        return self.among([self._own(unit, *continued)]).names
 
     def between_any_slices(self, unit: Unit) -> frozenset[str]:
         """Its own, or those of a task that it needs."""
@@ -71,11 +75,11 @@ class Lineages:
             self._mixed[unit] = frozenset(self.between_slices(unit)).union(*earlier)
         return self._mixed[unit]
 
-    def _own(self, unit: Unit) -> Lineage:
+    def _own(self, unit: Unit, *further: AttemptSummary) -> Lineage:
         stage, accepted = unit.task.stage.name, self._code.accepted(unit)
         return frozenset(
             Source(stage, use, accepted)
-            for attempt in counted_attempts(unit)
+            for attempt in (*counted_attempts(unit), *further)
             for use in ([tuple(attempt.scripts.items())] if attempt.code is None else attempt.code)
         )
 

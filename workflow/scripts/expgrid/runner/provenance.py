@@ -11,7 +11,7 @@ from expgrid.errors import abridge, describe
 from expgrid.hook.layout import Layout
 from expgrid.runner.code.scripts import Scripts
 from expgrid.runner.code.trace import Trace, keep_files
-from expgrid.runner.code.workdir import LEDGER, Builder, SnapshotGone, workdir_of
+from expgrid.runner.code.workdir import LEDGER, Builder, SnapshotGone, skipped_links, workdir_of
 from expgrid.runner.command import NotStarted
 from expgrid.runner.node import node_class
 from expgrid.store import files, verdict
@@ -20,8 +20,6 @@ from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
 from expgrid.store.inputs import InputHasher
 from expgrid.store.record_schema import Attempt, Outcome, Record, TaskFile
-
-_CLOCK_SLACK_SECONDS = 2
 
 
 class Provenance:
@@ -39,10 +37,10 @@ class Provenance:
         if "hook" in self._task:
             os.makedirs(execution.trace, exist_ok=True)
         if self._task.get("snapshot"):
-            files.discard(execution.work)
             shutil.rmtree(execution.work, ignore_errors=True)  # half made, so never used
             try:
-                Builder(execution, self._task, node_class(self._task).mounts(self._task)).build()
+                mounts = node_class(self._task).mounts(self._task)
+                Builder(execution, self._task, mounts).build(record["command"])
             except (SnapshotGone, OSError) as error:
                 shutil.rmtree(execution.work, ignore_errors=True)
                 why = describe(error) if isinstance(error, OSError) else "its files are gone"
@@ -68,6 +66,8 @@ class Provenance:
         attempt["scripts"] = {name: digests[name] for name in scripts.named if name in digests}
         if snapshot := self._task.get("snapshot"):
             attempt["snapshot"] = snapshot
+        if _holds_something(self._execution.out):
+            attempt["continues"] = True
         if "hook" in self._task:
             attempt["code"] = [self._add({"files": [*digests.items()]})] if digests else []
 
@@ -88,41 +88,36 @@ class Provenance:
 
     def _gather(self, record: Record, *, has_ended_well: bool = False) -> Iterator[str]:
         """Yields what the user should know of it. No fault here may cost a result."""
-        execution, written = self._execution, {}
+        execution, trace = self._execution, None
         attempt = record["history"][-1] if record["history"] else None
         try:
             if attempt and "code" in attempt and os.path.isdir(execution.trace):
-                written = self._read_trace(record, attempt, has_ended_well)
+                trace = self._read_trace(record, attempt, has_ended_well)
         except OSError as error:
             yield f"its code could not be recorded: {describe(error)}"
+        written = set(trace.written if trace else ())
         if ledger := files.read_json(execution.file(LEDGER)):
             from expgrid.runner.code.write_back import WriteBack
 
-            write_back = WriteBack(execution, ledger, set(filter(written.get, written)))
-            yield from write_back.run()
-            written |= dict.fromkeys(write_back.written, False)
+            if trace and (skipped := skipped_links(ledger, trace.walked)):
+                yield f"its search for files may have skipped the linked {abridge(skipped)}"
+            appended = {name for name in written if trace and trace.written[name]}
+            yield from (write_back := WriteBack(execution, ledger, appended)).run()
+            written.update(write_back.written)
         if attempt and written:
             use_id = self._add({"wrote": sorted(written)})
             attempt["wrote"] = sorted({*attempt.get("wrote", ()), use_id})
 
-    def _read_trace(
-        self, record: Record, attempt: Attempt, has_ended_well: bool
-    ) -> dict[str, bool]:
-        """Returns the files that were written, each with whether it was only appended to."""
-        trace = Trace(self._execution.trace, record["history"][0]["started"])
+    def _read_trace(self, record: Record, attempt: Attempt, has_ended_well: bool) -> Trace:
+        trace = Trace(self._execution.trace, self._layout(), record["history"])
         scripts = self.scripts(record)
         for name, is_appended in scripts.written.items():
-            with suppress(OSError):  # the redirection may be in a branch that was not taken
-                age = attempt["started"] - os.stat(f"{self.workdir}/{name}").st_mtime
-                if age > _CLOCK_SLACK_SECONDS:
-                    continue
-            trace.written.setdefault(name, is_appended)
-        mounts = node_class(self._task).mounts(self._task)
-        uses = list(trace.uses(self._archive, self._layout(), mounts))
-        if has_ended_well and scripts.runs_python and not trace.has_seen_python:
+            trace.add_written(name, is_appended=is_appended)
+        uses = list(trace.uses(self._archive, node_class(self._task).mounts(self._task)))
+        if has_ended_well and trace.has_missed(scripts):
             uses.append({"is_unseen": True})
         attempt["code"] = sorted({*attempt["code"], *map(self._add, uses)})
-        return trace.written
+        return trace
 
     def _add(self, use: Use) -> str:
         """If it cannot be stored, tables say that it is missing."""
@@ -138,3 +133,8 @@ class Provenance:
 
     def _layout(self) -> Layout:
         return Layout(self._task["project"], self.workdir, self._execution.results)
+
+
+def _holds_something(folder: str) -> bool:
+    paths = (f"{top}/{name}" for top, _, names in os.walk(folder) for name in names)
+    return any(os.path.islink(path) or files.size(path) for path in paths)

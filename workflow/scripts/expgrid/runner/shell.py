@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shlex
 
-from expgrid.runner.code.workdir import workdir_of
 from expgrid.runner.signals import STOP_SIGNALS
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import TaskFile
@@ -23,28 +22,6 @@ FILTERS = ("tee", "cat", "grep", "egrep", "sed", "awk", "gawk", "mawk", "ts", "t
 CHOOSE_SHELL = 'export EXPGRID_SHELL="$(command -v bash || echo sh)"'
 RUN_START = 'eval "unset EXPGRID_START; $EXPGRID_START"'
 _NO_PIPEFAIL = "[expgrid] this image has no bash, and its sh overlooks failures inside a pipe"
-
-WRAPS_PYTHON = "EXPGRID_WRAPS_PYTHON"
-"""Set where the command's scripts replace PYTHONPATH: see hook/python.sh."""
-WRAPPED_NAMES = ("python", "python3", "torchrun")
-_LOAD_HOOK = f"""export PYTHONPATH="$EXPGRID_HOOK${{PYTHONPATH:+:$PYTHONPATH}}"
-for expgrid_name in ${{{WRAPS_PYTHON}:+{" ".join(WRAPPED_NAMES)}}}; do
-    ! command -v $expgrid_name >/dev/null || PATH=$EXPGRID_HOOK/bin/$expgrid_name:$PATH
-done
-"""
-
-
-def hook_lines(execution: Execution, task: TaskFile) -> str:
-    """For the top of command.sh, which no site's setup or wrapper can undo."""
-    variables = {
-        "HOOK": task["hook"],
-        "TRACE": execution.trace,
-        "PROJECT": task["project"],
-        "WORKDIR": workdir_of(execution, task),
-        "RESULTS": execution.results,
-    }
-    exports = (f"export EXPGRID_{name}={shlex.quote(value)}" for name, value in variables.items())
-    return "\n".join([*exports, _LOAD_HOOK])
 
 
 def leader_script(shell: str) -> str:

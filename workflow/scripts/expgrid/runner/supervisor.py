@@ -10,13 +10,13 @@ from expgrid.errors import abridge
 from expgrid.gpus.forecast import Shortage
 from expgrid.runner import diagnosis
 from expgrid.runner.attempt_watch import AttemptWatch
+from expgrid.runner.code.loading import hook_variables
 from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.lease_keeper import LeaseKeeper
 from expgrid.runner.node import Node, node_for
 from expgrid.runner.orphan_killer import OrphanKiller
 from expgrid.runner.provenance import Provenance
 from expgrid.runner.remote_attempt import RemoteAttempt
-from expgrid.runner.shell import WRAPS_PYTHON
 from expgrid.runner.wait_notice import WaitNotice
 from expgrid.store import files
 from expgrid.store.execution import LOGS, Execution
@@ -139,7 +139,7 @@ class Supervisor:
             "EXPGRID_GPU_IDS": ",".join(gpus),
             "EXPGRID_ATTEMPT": str(number),
             "EXPGRID_MEM_MB": str(record["mem"] or ""),
-            WRAPS_PYTHON: "1" if scripts.replaces_python_path else "",
+            **hook_variables(scripts),
         }
         command = self._node.spawn(variables, self._time_limit())
         if isinstance(command, Command):

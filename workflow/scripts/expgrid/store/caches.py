@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 import sys
@@ -96,4 +97,20 @@ def _meaning(source: bytes) -> str | None:
                 node.kind = None  # u"text"
         return digest_of(ascii(ast.dump(module)).encode())
     except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return _tokens(source)
+
+
+def _tokens(source: bytes) -> str | None:
+    """For the syntax of a Python that is newer than ours. Docstrings then count."""
+    import tokenize
+
+    try:
+        tokens = tokenize.tokenize(io.BytesIO(source).readline)
+        words = [
+            token.string.strip() or token.type
+            for token in tokens
+            if token.type not in (tokenize.COMMENT, tokenize.NL)
+        ]
+    except (SyntaxError, ValueError, tokenize.TokenError):
         return None
+    return digest_of(ascii(words).encode())

@@ -18,6 +18,8 @@ from expgrid.store.record_schema import (
 )
 
 STAMP = "done"
+OUTDATED = "outdated"
+"""Beside `retired`: only its code stood against it, and may come back."""
 LOGS = ("stdout.log", "stderr.log")
 RUNNER_LOG = "runner.log"
 ENVIRONMENT_FILE = "environment.sh"
@@ -114,9 +116,15 @@ class Execution:
         else:
             files.write_json(self.file("submission.json"), submission, durable=True)
 
-    def retire(self) -> None:
+    def retire(self, *, is_outdated: bool = False) -> None:
         """A marker rather than a field of the record, so that it survives a merge."""
+        if is_outdated:
+            files.touch(self.file(OUTDATED))
         files.touch(self.file("retired"))
+
+    def reinstate(self) -> None:
+        files.remove(self.file("retired"))
+        files.remove(self.file(OUTDATED))
 
     def request_cancel(self, *, at_once: bool = False) -> None:
         files.touch(self.file("cancel-now" if at_once else "cancel"))

@@ -67,10 +67,10 @@ class Store:
                 found.append(Acceptance(path, version, definition, execution, inputs))
         return found
 
-    def retire(self, execution: Execution, version: str) -> None:
+    def retire(self, execution: Execution, version: str, *, is_outdated: bool = False) -> None:
         """One that was only accepted for this version stays good for its own."""
         if execution.id.startswith(f"{version}-"):
-            execution.retire()
+            execution.retire(is_outdated=is_outdated)
         else:
             files.touch(_acceptance_path(execution, version) + _WITHDRAWN)
 

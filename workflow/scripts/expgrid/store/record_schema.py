@@ -43,6 +43,8 @@ class Attempt(TypedDict):
     wrote: NotRequired[list[str]]
     """Likewise, of the project's files that it wrote."""
     snapshot: NotRequired[str]
+    continues: NotRequired[bool]
+    """Earlier attempts had left something in its folder."""
 
 
 class Record(TypedDict):
@@ -73,6 +75,8 @@ class Record(TypedDict):
     mem: int | None
     handed_back: str | None
     """The submission whose runner left the next attempt to the controller."""
+    defaults: NotRequired[dict[str, Any]]
+    """Its values of the grid's `defaults`, which its version may not tell."""
     shortage: NotRequired[Literal["open-ended", "forecast"] | None]
     """Set while `detail` says which GPUs or cores it waits for."""
 

@@ -110,7 +110,7 @@ class ContainerAttempt(RemoteAttempt):
         if not self._is_given_up and has_recorded_end(self._execution, self.name):
             script = f"sleep {REMOVAL_DELAY_SECONDS}\n{self.scripts.remove()}"
             if self._settings["mirror"] and self._execution.state() == "done":
-                script += self.scripts.remove_copies()
+                script += self.scripts.remove_copies(self._task["project"])
             ssh.tell(self.host, script)
 
     def _is_worth_a_try(self) -> bool:

@@ -148,11 +148,11 @@ docker rm --force --volumes {self._name} >/dev/null 2>&1 9<&- || {self._is_gone(
     rm -f {" ".join(f"{self._trace_on_host}.{kind}" for kind in kinds)}
 """
 
-    def remove_copies(self) -> str:
+    def remove_copies(self, project: str) -> str:
         """Of a finished task's code, in the mirror. A link there is that of a later task."""
         execution = Execution(self._folder)
         work, trace = (quote_path(self._on_host(p)) for p in (execution.work, execution.trace))
-        return f"rm -rf {trace}; [ -L {work} ] || rm -rf {work}"
+        return f"rm -rf {trace}; [ -L {work}{quote(project)} ] || rm -rf {work}"
 
     def _is_gone(self) -> str:
         listing = f"docker ps --all --quiet --filter=name={self._name}"

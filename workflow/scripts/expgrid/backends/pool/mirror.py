@@ -21,6 +21,7 @@ from expgrid.backends.pool.paths import source_files
 from expgrid.backends.pool.protocol import Answer, parse_answer, quote_path
 from expgrid.backends.pool.ssh import Host, NoAnswer
 from expgrid.backends.pool.task_settings import Settings
+from expgrid.runner.code.workdir import LEDGER
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Attempt, TaskFile
@@ -62,8 +63,9 @@ class Mirror:
         upstream = [found for found in execution.upstream() if os.path.isdir(found.out)]
         # Running tasks may keep caches there, and only an earlier attempt leaves stale files.
         stale = [found.out for found in upstream if _attempts(found) > 1]
+        revived = list(filter(os.path.islink, (found.work + task["project"] for found in upstream)))
         others = [found.out for found in upstream if found.out not in stale]
-        if others := others + [found.work for found in upstream if os.path.islink(found.work)]:
+        if others := others + revived:
             self._push(others, [], pause)
         code = filter(os.path.isdir, (task.get("hook", ""), execution.trace, execution.work))
         self._push([execution.file("command.sh"), execution.out, *code, *stale], options, pause)
@@ -85,6 +87,7 @@ class Mirror:
             self._rsync(execution.path, [*options, *ends], pause, witness=witness)
         finally:
             os.chmod(execution.path, mode)
+        self._fetch_written(pause)
         for log, offset in attempt["log_offsets"].items():
             with (
                 suppress(FileNotFoundError),
@@ -94,6 +97,14 @@ class Mirror:
                 whole.truncate(min(offset, whole.tell()))  # an earlier runner may have begun
                 shutil.copyfileobj(part, whole)
             files.remove(execution.file(prefix + log))
+
+    def _fetch_written(self, pause: Pause) -> None:
+        """Under a snapshot, what earlier slices wrote is linked, and so changes in the mirror."""
+        if (ledger := files.read_json(self._execution.file(LEDGER))) and ledger["written"]:
+            names = (name for name in ledger["written"] if not name.startswith("../"))
+            options = ["--from0", "--files-from=-", "--update", "--ignore-missing-args"]
+            ends = [f"{self._host.name}:./", f"{ledger['project']}/"]
+            self._rsync(ledger["project"], [*options, *ends], pause, "\0".join(names))
 
     def _send_sources(self, task: TaskFile, pause: Pause) -> None:
         """A ledger on the host tells what we sent, so what commands left there is never deleted."""

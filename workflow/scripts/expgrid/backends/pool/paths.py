@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from expgrid.backends.pool.task_settings import Mount, Settings
+from expgrid.hook.layout import is_within
 from expgrid.store import tree
 from expgrid.store.record_schema import TaskFile
 
@@ -22,7 +23,7 @@ def source_files(task: TaskFile, settings: Settings, results: str) -> Iterator[s
 
     def may_be_sent(typed: str) -> bool:
         path = _normal(project, typed)
-        is_mounted = any(_is_within(path, mount["target"]) for mount in settings["mounts"])
+        is_mounted = any(is_within(path, mount["target"]) for mount in settings["mounts"])
         return not (is_mounted or path == results or os.path.basename(path) in _NEVER_SENT)
 
     def is_included(path: str) -> bool:
@@ -48,10 +49,10 @@ def outside_inputs(task: TaskFile, settings: Settings) -> Iterator[str]:
         path = _normal(project, typed)
         while not os.path.exists(path) and re.search(r"[*?[]", path):
             path = os.path.dirname(path)
-        if not settings["mirror"] and _is_within(path, project):  # a link may lead out of it
+        if not settings["mirror"] and is_within(path, project):  # a link may lead out of it
             path = os.path.realpath(path)
             shown.append(os.path.realpath(project))
-        if path != "/" and not any(_is_within(path, folder) for folder in shown):
+        if path != "/" and not any(is_within(path, folder) for folder in shown):
             yield path
 
 
@@ -61,14 +62,10 @@ def covering_mount(typed: str, project: str, settings: Settings) -> Mount | None
     for mount in settings["mounts"]:
         target = mount["target"]
         is_ours = not settings["mirror"] and os.path.expanduser(mount["source"]) == target
-        if not is_ours and (_is_within(path, target) or _is_within(target, path)):
+        if not is_ours and (is_within(path, target) or is_within(target, path)):
             return mount
     return None
 
 
 def _normal(project: str, typed: str) -> str:
     return os.path.normpath(tree.absolute(project, typed))
-
-
-def _is_within(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(f"{folder}/")

@@ -15,29 +15,37 @@ from expgrid.hook.kinds import PROGRAMS, PYTHON, SHELL, SMALL_BYTES
 from expgrid.hook.layout import Layout
 
 _LARGEST_SCRIPT_BYTES = 10 * 1024**2
+_FOLDERS_REMEMBERED = 2  # those that cd has entered last
 _WORD = re.compile(r"[^\s'\"`=;&|<>()]+")
 _QUOTED = (re.compile(r"'([^'\n]+)'"), re.compile(r'"([^"\n]+)"'))
 _COMMENT = re.compile(r"^[ \t]*#.*|[ \t]#[ \t][^'\"\n]*$", re.MULTILINE)
 _MODULE = re.compile(r"-m\s+([\w.]+)")
 _FOLDER = re.compile(r"\b(?:cd|pushd)\s+['\"]?([\w./-]+)")
-_RUN_AS_SHELL = re.compile(r"(?:^|[\s;&|(])(?:source|\.|(?:ba|z|da)?sh)[ \t]+(?=([^;|\n]{1,500}))")
-_AFTER_VARIABLES = re.compile(r"\}|\$\w+")
-_REDIRECTION = re.compile(
-    r"(?:(?<![-=>])(>>?)|\btee[ \t]+(-a)?)[ \t]*['\"]?([\w./+-]+)(?![^\s'\";&|)])"
+_RUN_AS_SHELL = re.compile(
+    r"(?:^|[\s;&|(])(?:source|\.|(?:ba|z|da)?sh)[ \t]+(?=([^-;|][^;|]{0,500}))"
 )
+_AFTER_VARIABLES = re.compile(r"\}|\$\w+")
+_TARGET = r"['\"]?([\w./+-]+)['\"]?"
+_REDIRECTION = re.compile(
+    rf"((?<![-=>])>>?|\btee(?:[ \t]+-a)?(?=[ \t]))[ \t]*{_TARGET}(?![^\s;&|)])"
+)
+_COPY = re.compile(rf"\b(cp|mv|ln|sed -i)[ \t][^;&|]{{0,500}}[ \t]{_TARGET}[ \t]*(?![^;&|)])")
 _RUNS_PYTHON = re.compile(r"\b(?:python[\d.]*|torchrun)(?![\w./-])")
 _SETS_PYTHON_PATH = re.compile(r"\bPYTHONPATH=(?![\"']?\$\{?PYTHONPATH)")
+_PYTHON_PATH_AS_FOLDER = re.compile(r"\$\{?PYTHONPATH\}?\"?/|\bcd +\"?\$\{?PYTHONPATH")
+_CHOOSES_PYTHON = re.compile(r"\bactivate\b|/python[\d.]*\b")
 
 
 class Scripts:
     def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+        self._layout, self._workdir = layout, layout.workdir
         self.named: list[str] = []
         """Those that the command names itself."""
         self.found: set[str] = set()
         self.written: dict[str, bool] = {}
-        """The files that output is redirected to, and whether by appending."""
+        """The files that are copied or redirected to, and whether by appending."""
         self._texts: list[str] = []
+        self._names: dict[str, str | None] = {}
         self._followed: set[str] = set()
 
     @classmethod
@@ -59,57 +67,76 @@ class Scripts:
 
     @property
     def runs_python(self) -> bool:
-        has_module = any(name.endswith(PYTHON) for name in self.found)
-        return has_module and any(map(_RUNS_PYTHON.search, self._texts))
+        return any(name.endswith(PYTHON) for name in self.found) and self._has(_RUNS_PYTHON)
 
     @property
-    def replaces_python_path(self) -> bool:
-        """In a script. The command's own assignments have been made to keep the hook."""
-        return any(map(_SETS_PYTHON_PATH.search, self._texts[1:]))
+    def sets_python_path(self) -> bool:
+        return self._has(_SETS_PYTHON_PATH)
+
+    @property
+    def takes_python_path_for_a_folder(self) -> bool:
+        return self._has(_PYTHON_PATH_AS_FOLDER)
+
+    @property
+    def may_evade_wrappers(self) -> bool:
+        """A script, unlike the command, is not made to keep the hook in PYTHONPATH."""
+        return any(map(_SETS_PYTHON_PATH.search, self._texts[1:])) and self._has(_CHOOSES_PYTHON)
+
+    def _has(self, pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.search, self._texts))
 
     def _shell_text(self, name: str, is_shell: bool) -> str:
-        with suppress(OSError), open(f"{self._layout.workdir}/{name}", "rb") as file:
+        with suppress(OSError), open(f"{self._workdir}/{name}", "rb") as file:
             if is_shell or name.endswith(SHELL) or re.match(rb"#!.*sh\b", file.readline(200)):
                 file.seek(0)
                 return os.fsdecode(file.read(SMALL_BYTES))
         return ""
 
-    def _scan(self, text: str, folders: list[str]) -> dict[str, bool]:
+    def _scan(self, text: str, bases: list[str]) -> dict[str, bool]:
         self._texts.append(text := _COMMENT.sub("", text))
-        folders = [
-            *folders,
-            *(os.path.join(f, to) for to in _FOLDER.findall(text) for f in folders),
-        ]
-        words = {*_WORD.findall(text), *(w for quoted in _QUOTED for w in quoted.findall(text))}
-        for module in _MODULE.findall(text):
-            stems = (root + module.replace(".", "/") for root in ("", "src/"))
-            words.update(stem + ending for stem in stems for ending in (".py", "/__main__.py"))
-        named = {name: False for name in self._files(words, folders) if self._is_program(name)}
-        for rest in _RUN_AS_SHELL.findall(text):
-            first = (
-                None if rest[0] == "-" else next(self._files(_WORD.findall(rest), folders), None)
-            )
-            if first and (first.endswith(SHELL) or not first.endswith(PROGRAMS)):
-                named[first] = True
-        for arrow, option, word in _REDIRECTION.findall(text):
-            name = self._layout.name_of(os.path.normpath(os.path.join(self._layout.workdir, word)))
-            if name and not name.endswith(PROGRAMS):
-                self.written[name] = arrow == ">>" or option == "-a"
+        named: dict[str, bool] = {}
+        entered: list[str] = []
+        for line in text.replace("\\\n", " ").split("\n"):
+            entered = [*entered, *_FOLDER.findall(line)][-_FOLDERS_REMEMBERED:]
+            below = ("", *entered, "/".join(entered))
+            folders = {os.path.join(base, folder) for base in bases for folder in below}
+            for name in filter(self._is_program, self._files(_words(line), folders)):
+                named.setdefault(name, False)
+            for rest in _RUN_AS_SHELL.findall(line):
+                first = next(self._files(_WORD.findall(rest), folders), "")
+                if first and not first.endswith(PROGRAMS):
+                    named[first] = True
+            for how, word in (*_REDIRECTION.findall(line), *_COPY.findall(line)):
+                target = self._layout.name_of(os.path.normpath(os.path.join(self._workdir, word)))
+                if target and not target.endswith(PROGRAMS):
+                    self.written[target] = how.endswith((">>", "-a"))
         return named
 
-    def _files(self, words: Iterable[str], folders: list[str]) -> Iterator[str]:
-        layout = self._layout
+    def _files(self, words: Iterable[str], folders: set[str]) -> Iterator[str]:
         for word in words:
             # What follows "$HERE" or $(dirname "$0") is tried from each of the folders.
             tail = _AFTER_VARIABLES.split(word)[-1]
-            paths = (f"{layout.workdir}/{folder}/{tail}" for folder in dict.fromkeys(folders))
-            for path in [word] if word.startswith(f"{layout.project}/") else paths:
-                if os.path.isfile(path) and (name := layout.name_of(os.path.normpath(path))):
+            paths = (f"{self._workdir}/{folder}/{tail}" for folder in sorted(folders))
+            for path in [word] if word.startswith(f"{self._layout.project}/") else paths:
+                if path not in self._names:
+                    is_file = os.path.isfile(path)
+                    self._names[path] = (
+                        self._layout.name_of(os.path.normpath(path)) if is_file else None
+                    )
+                if name := self._names[path]:
                     yield name
 
     def _is_program(self, name: str) -> bool:
-        path = f"{self._layout.workdir}/{name}"
+        path = f"{self._workdir}/{name}"
         with suppress(OSError):
             is_program = name.endswith(PROGRAMS) or os.access(path, os.X_OK)
             return is_program and os.stat(path).st_size < _LARGEST_SCRIPT_BYTES
         return False
+
+
+def _words(line: str) -> set[str]:
+    words = {*_WORD.findall(line), *(word for quoted in _QUOTED for word in quoted.findall(line))}
+    stems = (
+        root + module.replace(".", "/") for module in _MODULE.findall(line) for root in ("", "src/")
+    )
+    return words | {stem + ending for stem in stems for ending in (".py", "/__main__.py")}

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
+import math
 import os
-import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
-from expgrid.hook.kinds import CODE, PROGRAMS, SHELL
+from expgrid.hook.kinds import CODE, PROGRAMS, PYTHON, SHELL
 from expgrid.hook.layout import Layout, folders_above
 from expgrid.hook.tracker import ENTRY_END, FIELD_END, LOG
 from expgrid.runner.code.scripts import Scripts
 from expgrid.store import files
 from expgrid.store.code_archive import CodeArchive, Use
+from expgrid.store.record_schema import Attempt
 
 _MOST_FILES_OF_A_FOLDER = 200
+_CLOCK_SLACK_SECONDS = 2
 
 
 def keep_files(archive: CodeArchive, root: str, names: Iterable[str]) -> dict[str, str]:
@@ -25,11 +27,13 @@ def keep_files(archive: CodeArchive, root: str, names: Iterable[str]) -> dict[st
 
 
 class Trace:
-    def __init__(self, folder: str, first_start: float) -> None:
-        """`first_start` is that of the task's first attempt."""
-        self._folder = folder
+    def __init__(self, folder: str, layout: Layout, history: Sequence[Attempt]) -> None:
+        """It is that of the last attempt."""
+        self._folder, self._layout, self._history = folder, layout, history
         self.written: dict[str, bool] = {}
         """Each with whether it was only appended to."""
+        self.walked: set[str] = set()
+        """Folders of a snapshot's copy that were searched with no regard for links."""
         self._read: set[tuple[str, str]] = set()
         self._shell_scripts: set[str] = set()
         self._packages: set[tuple[str, str]] = set()
@@ -38,23 +42,32 @@ class Trace:
                 case ["package", name, release] if name != "expgrid":
                     self._packages.add((name, release))
                 case ["wrote" | "appended" as kind, name]:
-                    self.written[name] = kind == "appended" and self.written.get(name, True)
-                case ["read" | "ran" as kind, name, digest, time] if re.fullmatch(
-                    r"-?[\d.]+", time
-                ):
-                    # Shells and compiled code, such as torch.save, write without a word to us.
-                    if name.endswith(CODE) or float(time) < first_start:
+                    self.add_written(name, is_appended=kind == "appended")
+                case ["walked", name]:
+                    self.walked.add(name)
+                case ["read" | "ran" as kind, name, digest, changed, "text" | "binary" as form]:
+                    if not self._is_own(name, float(changed), is_binary=form == "binary"):
                         self._read.add((name, digest))
                     if kind == "ran" and name.endswith(SHELL):
                         self._shell_scripts.add(name)
 
-    @property
-    def has_seen_python(self) -> bool:
-        return bool(self._packages)
+    def add_written(self, name: str, *, is_appended: bool) -> None:
+        """Unless it is unchanged: it may only have been opened, or named in a branch not taken."""
+        with suppress(OSError):
+            info = os.stat(f"{self._layout.workdir}/{name}")
+            if info.st_mtime < self._history[-1]["started"] - _CLOCK_SLACK_SECONDS:
+                return
+        self.written[name] = is_appended and self.written.get(name, True)
 
-    def uses(self, archive: CodeArchive, layout: Layout, mounts: Collection[str]) -> Iterator[Use]:
+    def has_missed(self, scripts: Scripts) -> bool:
+        """Whether a Python has run without the hook, as far as can be told."""
+        unread = scripts.found - {name for name, _ in self._read}
+        is_in_doubt = scripts.may_evade_wrappers and any(name.endswith(PYTHON) for name in unread)
+        return scripts.runs_python and (is_in_doubt or not self._packages)
+
+    def uses(self, archive: CodeArchive, mounts: Collection[str]) -> Iterator[Use]:
         """Also keeps their contents. What a container has at `mounts` is not the project's."""
-        scripts = Scripts(layout)
+        scripts = Scripts(layout := self._layout)
         scripts.follow(dict.fromkeys(self._shell_scripts, True))
         unread = scripts.found - {name for name, _ in self._read}
         read = {*self._read, *keep_files(archive, layout.workdir, unread).items()}
@@ -74,6 +87,11 @@ class Trace:
             yield {"files": programs, "packages": sorted(self._packages)}
         if others or data_sets:
             yield {"files": others, "data_sets": data_sets}
+
+    def _is_own(self, name: str, changed: float, *, is_binary: bool) -> bool:
+        """Compiled code, such as torch.save, and the shell's tools write without a word to us."""
+        is_recent = any(a["started"] <= changed <= (a["ended"] or math.inf) for a in self._history)
+        return is_recent and (is_binary or not os.path.exists(f"{self._layout.workdir}/{name}"))
 
     def _entries(self) -> Iterator[list[str]]:
         with suppress(FileNotFoundError):

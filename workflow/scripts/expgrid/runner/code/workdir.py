@@ -1,19 +1,21 @@
 """The folder in which a snapshot's task runs: copies of the code, and links to everything else.
 
-Each attempt has its own, so that no command can alter another's code. It lies two levels below
-the execution's `work`, among links to the project's neighbours, so that ../data leads somewhere.
+Each attempt has its own, so that no command can alter another's code. The execution's `work` stands
+for the root: the copy has the project's whole path below it, so that ../data can lead somewhere.
 """
 
 from __future__ import annotations
 
 import itertools
 import os
+import re
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import TypedDict
 
 from expgrid.hook.kinds import CODE
-from expgrid.hook.layout import folders_above, is_within
+from expgrid.hook.layout import folders_above, is_foreign, is_within
 from expgrid.store import files, tree
 from expgrid.store.code_archive import CodeArchive, Snapshot
 from expgrid.store.execution import Execution
@@ -22,6 +24,7 @@ from expgrid.store.record_schema import TaskFile
 
 LEDGER = "work.json"
 _MOST_NEIGHBOURS = 200
+_UPWARD_PATH = re.compile(r"(?:\.\./)+[\w.+-]+")
 
 
 class SnapshotGone(Exception):
@@ -35,20 +38,12 @@ class Ledger(TypedDict):
     snapshot: str
     linked: dict[str, list[int] | None]
     """The signature of what each link leads to, by absolute path."""
+    written: list[str]
+    """The project's files that its earlier slices and stages wrote."""
 
 
 def workdir_of(execution: Execution, task: TaskFile) -> str:
-    project = task["project"]
-    return copy_of(execution, project) if task.get("snapshot") else project
-
-
-def copy_of(execution: Execution, project: str) -> str:
-    return os.path.normpath(f"{execution.work}/{os.path.relpath(project, top_of(project))}")
-
-
-def top_of(project: str) -> str:
-    """The folder for which `work` stands."""
-    return os.path.dirname(os.path.dirname(project))
+    return execution.work + task["project"] if task.get("snapshot") else task["project"]
 
 
 def signature(path: str) -> list[int] | None:
@@ -69,7 +64,22 @@ def revive_paths(execution: Execution, project: str) -> None:
     record = execution.record()
     if record and record["state"] == "done" and any("snapshot" in a for a in record["history"]):
         with suppress(OSError):
-            os.symlink(top_of(project), execution.work)
+            os.makedirs(os.path.dirname(execution.work + project), exist_ok=True)
+            os.symlink(project, execution.work + project)
+
+
+def drop_revived_paths(execution: Execution, project: str) -> None:
+    if os.path.islink(execution.work + project):
+        shutil.rmtree(execution.work, ignore_errors=True)
+
+
+def skipped_links(ledger: Ledger, walked: Collection[str]) -> list[str]:
+    """The linked folders below these. From the root it is mostly loggers that look for code."""
+    project = ledger["project"]
+    tops = {f"{project}/{name}" for name in walked if name}
+    below = (live for live in ledger["linked"] if not tops.isdisjoint(folders_above(live)))
+    found = (live for live in below if files.entries(live) and not is_foreign(live))
+    return sorted(os.path.relpath(live, project) for live in found if not is_by_product(live))
 
 
 class Builder:
@@ -84,12 +94,13 @@ class Builder:
             raise SnapshotGone
         self._snapshot: Snapshot = snapshot
         self._upstream = execution.upstream()
-        self._mounts = [m for m in mounts if is_within(m, top_of(self._project).rstrip("/"))]
+        self._mounts = [mount for mount in mounts if not is_within(self._project, mount)]
         # What its earlier slices and stages wrote is theirs, and newer than the snapshot.
-        self._live = written_by([execution, *self._upstream], self._archive)
-        self._live.update(os.path.relpath(mount, self._project) for mount in self._mounts)
+        self._written = written_by([execution, *self._upstream], self._archive)
+        self._mounted = {os.path.relpath(mount, self._project) for mount in self._mounts}
+        self._live = self._written | self._mounted
 
-    def build(self) -> None:
+    def build(self, command: str) -> None:
         snapshot = self._snapshot
         names = [name for name in (*snapshot["files"], *snapshot["links"]) if self._is_copied(name)]
         folders = {"", *(folder for name in names for folder in folders_above(name))}
@@ -98,16 +109,24 @@ class Builder:
         for name in names:
             self._copy(name)
         self._link_the_rest(folders, taken={*folders, *names})
-        for path in (*self._neighbours(), *self._mounts):
+        for path in (*self._neighbours(command), *self._mounts):
             with suppress(OSError):  # it is there already, or inside another link
                 self._link(path)
         for earlier in self._upstream:
             revive_paths(earlier, self._project)
-        ledger: Ledger = {"project": self._project, "snapshot": self._id, "linked": self._linked}
+        ledger: Ledger = {
+            "project": self._project,
+            "snapshot": self._id,
+            "linked": self._linked,
+            "written": sorted(self._written),
+        }
         files.write_json(self._execution.file(LEDGER), ledger)
 
     def _is_copied(self, name: str) -> bool:
-        return not self._live or self._live.isdisjoint((name, *folders_above(name)))
+        folders = self._mounted if name.endswith(CODE) else self._live
+        return name not in self._live and not (
+            folders and folders.intersection(folders_above(name))
+        )
 
     def _copy(self, name: str) -> None:
         path = f"{self._workdir}/{name}"
@@ -148,18 +167,21 @@ class Builder:
             if is_input and not tree.is_excluded(name, self._task.get("excluded", ())):
                 yield name
 
-    def _neighbours(self) -> Iterator[str]:
-        for folder in {os.path.dirname(self._project), top_of(self._project)}:
+    def _neighbours(self, command: str) -> Iterator[str]:
+        """All in the two folders above, unless those are crowded, and any that the task names."""
+        parent = os.path.dirname(self._project)
+        for folder in {parent, os.path.dirname(parent)}:
             with suppress(OSError), os.scandir(folder) as entries:
-                if (
-                    len(first := list(itertools.islice(entries, _MOST_NEIGHBOURS)))
-                    < _MOST_NEIGHBOURS
-                ):
-                    yield from (entry.path for entry in first)
+                first = [entry.path for entry in itertools.islice(entries, _MOST_NEIGHBOURS)]
+                yield from first if len(first) < _MOST_NEIGHBOURS else ()
+        for named in _UPWARD_PATH.findall(" ".join([command, *self._task["inputs"]])):
+            if os.path.lexists(live := os.path.normpath(f"{self._project}/{named}")):
+                yield live
 
     def _link(self, live: str) -> None:
-        path = f"{self._execution.work}/{os.path.relpath(live, top_of(self._project))}"
         if not any(folder in self._linked for folder in folders_above(live)):
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            os.symlink(live, path)
+            os.makedirs(os.path.dirname(path := self._execution.work + live), exist_ok=True)
+            # The /./ marks it as ours. To rsync --relative it also says where the name begins.
+            top = self._project if is_within(live, self._project) else os.path.dirname(live)
+            os.symlink(f"{top}/./{os.path.relpath(live, top)}", path)
             self._linked[live] = signature(live)

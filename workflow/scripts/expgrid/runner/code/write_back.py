@@ -1,38 +1,45 @@
 """After an attempt, move what it wrote in its working folder to the project, and remove the rest.
 
-Nothing that somebody else has written meanwhile is replaced. Every step can be repeated, since
-the runner may be killed at any of them.
+Nothing that somebody else has written meanwhile is replaced. If the runner is killed on the way,
+the next one goes on from there.
 """
 
 from __future__ import annotations
 
-import errno
 import filecmp
 import os
 import shutil
-from collections.abc import Collection
-from contextlib import suppress
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 
 from expgrid.errors import abridge, describe
-from expgrid.hook.layout import folders_above, is_within
-from expgrid.runner.code.workdir import LEDGER, Ledger, signature, top_of
+from expgrid.hook.kinds import CODE
+from expgrid.hook.layout import folders_above, is_foreign, is_within, link_target
+from expgrid.runner.code.moving import copy, is_folder, move, move_if_free
+from expgrid.runner.code.workdir import LEDGER, Ledger, signature
 from expgrid.store import files
 from expgrid.store.code_archive import CodeArchive
 from expgrid.store.execution import Execution
 from expgrid.store.inputs import file_digest
 
+_MOST_NAMES_OF_A_FOLDER = 1000
+
 
 class WriteBack:
     def __init__(self, execution: Execution, ledger: Ledger, appended: Collection[str]) -> None:
         """`appended` are the files that it is known to have opened only to add to them."""
-        self._execution, self._ledger, self._appended = execution, ledger, appended
-        self._project, self._archive = ledger["project"], CodeArchive(execution.results)
+        self._execution, self._work, self._appended = execution, execution.work, appended
+        self._project, self._linked = ledger["project"], ledger["linked"]
+        self._archive = CodeArchive(execution.results)
         snapshot = self._archive.snapshot(ledger["snapshot"])
         self._files = snapshot["files"] if snapshot else {}
         self._times = snapshot["times"] if snapshot else {}
         self._links = snapshot["links"] if snapshot else {}
-        names = (*self._files, *self._links)
-        self._folders = {folder for name in names for folder in folders_above(name)}
+        given = [
+            *(f"{self._project}/{name}" for name in (*self._files, *self._links)),
+            *self._linked,
+        ]
+        self._given_folders = {folder for path in given for folder in folders_above(path)}
         self.written: list[str] = []
         self._set_beside: list[str] = []
         self._faults: list[str] = []
@@ -40,81 +47,108 @@ class WriteBack:
     def run(self) -> list[str]:
         """Returns what the user should know of it."""
         execution, notes = self._execution, []
-        self._empty(execution.work, top_of(self._project))
-        self._mend_links(execution.out)
+        for path in [*_links_below(self._work), *_links_below(execution.out)]:
+            with self._noting_faults():
+                self._mend_link(path)
+        self._empty("")
         if self._set_beside:
             notes.append(f"others changed files that it wrote; see {abridge(self._set_beside)}")
         if self._faults:
-            kept = f"unreturned-{os.urandom(2).hex()}"
-            os.rename(execution.work, execution.file(kept))
-            notes.append(f"files that it wrote stay in its folder's {kept}: {self._faults[0]}")
+            notes.append(f"not all its files reached the project: {self._faults[0]}")
+        if os.path.isdir(self._work):
+            os.rename(self._work, execution.file(kept := f"unreturned-{os.urandom(2).hex()}"))
+            notes.append(f"see {kept} in its folder")
         files.remove(execution.file(LEDGER))
         return notes
 
-    def _empty(self, folder: str, live_folder: str) -> None:
-        try:
-            for name in files.entries(folder):
-                path, live = f"{folder}/{name}", os.path.join(live_folder, name)
-                try:
-                    self._return(path, live, os.path.relpath(live, self._project))
-                except OSError as error:
-                    self._faults.append(describe(error))
-            if not self._faults:
-                with suppress(FileNotFoundError):
-                    os.rmdir(folder)
-        except OSError as error:
-            self._faults.append(describe(error))
+    def _mend_link(self, path: str) -> None:
+        """No link that the command has made may lead through the working folder, or be ours."""
+        if (live := link_target(path)) and live in self._linked:
+            if path != self._work + live and os.path.lexists(live):
+                self._make_real(path, live)
+            return
+        text = os.readlink(path)
+        if text[0] == "/" or not is_within(path, self._work):  # else it moves with its target
+            target = os.path.normpath(os.path.join(os.path.dirname(path), text))
+            for work in {self._work, os.path.realpath(self._work)}:
+                if target.startswith(f"{work}/"):
+                    os.symlink(target.removeprefix(work), scratch := files.scratch_name(path))
+                    os.replace(scratch, path)
 
-    def _return(self, path: str, live: str, name: str) -> None:
-        if os.path.islink(path):
-            if os.readlink(path) in (live, self._links.get(name)):
-                return os.unlink(path)
-            self._mend_link(path)
-        elif os.path.isdir(path):
-            return self._return_folder(path, live, name)
-        elif not os.path.isfile(path) or self._is_as_copied(path, name):
-            return os.unlink(path)
-        os.makedirs(os.path.dirname(live), exist_ok=True)
-        if not _move_if_free(path, live):
-            self._merge(path, live, name)
-        return self.written.append(name)
+    def _make_real(self, path: str, live: str) -> None:
+        """The command has moved or copied one of our links, and meant what it stands for."""
+        if is_foreign(live) or not is_within(live, self._project):
+            os.symlink(live, scratch := files.scratch_name(path))
+            os.replace(scratch, path)
+        elif link_target(self._work + live) == live:
+            copy(live, path)
+        else:
+            if is_folder(live):
+                os.unlink(path)
+            move(live, path)
+            self.written.append(os.path.relpath(live, self._project))
+
+    def _empty(self, live_folder: str) -> None:
+        with self._noting_faults():
+            for entry in files.entries(self._work + live_folder):
+                with self._noting_faults():
+                    self._return(f"{live_folder}/{entry}")
+        with suppress(OSError):  # what is left in it has been noted
+            os.rmdir(self._work + live_folder)
+
+    def _return(self, live: str) -> None:
+        path, name = self._work + live, os.path.relpath(live, self._project)
+        if is_folder(path):
+            self._return_folder(path, live, name)
+        elif self._is_as_given(path, name):
+            os.unlink(path)
+        else:
+            os.makedirs(os.path.dirname(live), exist_ok=True)
+            if not move_if_free(path, live):
+                self._merge(path, live, name)
+            self.written.append(name)
 
     def _return_folder(self, path: str, live: str, name: str) -> None:
         if os.path.basename(path) == "__pycache__":
             return shutil.rmtree(path)
-        if name not in self._folders and not os.path.lexists(live):
-            self._mend_links(path)
+        if (linked := self._linked.get(live)) and linked == signature(live):
+            self._set_aside(live)  # the command has put a new folder in its place
+        if live not in self._given_folders and not os.path.lexists(live):
+            names = [os.path.relpath(own, self._work + self._project) for own in _files_below(path)]
+            if len(names) > _MOST_NAMES_OF_A_FOLDER:
+                names = [name, *(own for own in names if own.endswith(CODE))]
             with suppress(OSError):  # another disk, or another task was first
                 os.rename(path, live)
-                return self.written.append(name)
+                return self.written.extend(names)
             os.makedirs(live, exist_ok=True)
-        return self._empty(path, live)
+        return self._empty(live)
 
-    def _is_as_copied(self, path: str, name: str) -> bool:
+    def _is_as_given(self, path: str, name: str) -> bool:
+        if os.path.islink(path):
+            return link_target(path) in self._linked or os.readlink(path) == self._links.get(name)
         if name not in self._files:
-            return False
+            return not os.path.isfile(path)  # a socket, say
         is_untouched = os.stat(path).st_mtime_ns == self._times[name]
         return is_untouched or _has_digest(path, self._files[name][0])
 
     def _merge(self, path: str, live: str, name: str) -> None:
         copied = self._files[name][0] if name in self._files else None
-        if (start := self._start_of_addition(path, live, name, copied)) is not None:
+        if _are_equal(path, live) and name not in self._appended:
+            os.unlink(path)
+        elif (start := self._start_of_addition(path, live, name, copied)) is not None:
             with open(path, "rb") as source, open(live, "ab") as target:
                 source.seek(start)
                 shutil.copyfileobj(source, target)
             os.unlink(path)
-        elif _has_digest(live, copied) or self._ledger["linked"].get(live) == signature(live):
-            _move(path, live)
-        elif _are_equal(path, live):
-            os.unlink(path)
+        elif _has_digest(live, copied) or self._linked.get(live) == signature(live):
+            move(path, live)
         else:
-            stem, ending = os.path.splitext(live)
-            _move(path, beside := f"{stem}.{os.urandom(3).hex()}{ending}")
+            move(path, beside := _name_beside(live))
             self._set_beside.append(os.path.relpath(beside, self._project))
 
     def _start_of_addition(self, path: str, live: str, name: str, copied: str | None) -> int | None:
         """Of a log to which several tasks add their lines. None for any other file."""
-        if os.path.islink(path) or not os.path.isfile(live) or live in self._ledger["linked"]:
+        if os.path.islink(path) or not os.path.isfile(live) or live in self._linked:
             return None
         if copied is None:
             return 0 if name in self._appended else None
@@ -123,55 +157,37 @@ class WriteBack:
             return None
         return len(start) if _begins_with(path, start) and _begins_with(live, start) else None
 
-    def _mend_links(self, top: str) -> None:
-        for folder, folders, names in os.walk(top):
-            for path in (f"{folder}/{name}" for name in (*folders, *names)):
-                if os.path.islink(path):
-                    with suppress(OSError):
-                        self._mend_link(path)
-
-    def _mend_link(self, path: str) -> None:
-        """One made by `ln -s "$PWD/data"` would dangle once the working folder has gone."""
-        target = os.path.join(os.path.dirname(path), os.readlink(path))
-        for work in {self._execution.work, os.path.realpath(self._execution.work)}:
-            is_moved_along = is_within(path, self._execution.work) and os.readlink(path)[0] != "/"
-            if is_within(plain := os.path.normpath(target), work) and not is_moved_along:
-                live = os.path.join(top_of(self._project), os.path.relpath(plain, work))
-                os.symlink(live, scratch := files.scratch_name(path))
-                return os.replace(scratch, path)
-        return None
-
-
-def _move_if_free(path: str, live: str) -> bool:
-    """A hard link claims the name, so that of two tasks that end at once only one gets it."""
-    if os.path.lexists(live):
-        return False
-    _move(path, scratch := files.scratch_name(live))
-    try:
-        os.link(scratch, live, follow_symlinks=False)
-    except FileExistsError:
-        _move(scratch, path)
-        return False
-    except OSError:  # a disk without hard links
-        os.rename(scratch, live)
-    files.remove(scratch)
-    return True
-
-
-def _move(path: str, target: str) -> None:
-    """Whole or not at all, also to another disk."""
-    try:
-        os.replace(path, target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        scratch = files.scratch_name(target)
+    def _set_aside(self, live: str) -> None:
+        """Where `expgrid gc` will take it with the execution, if that is on the same disk."""
         try:
-            shutil.copy2(path, scratch, follow_symlinks=False)
-            os.replace(scratch, target)
-        finally:
-            files.discard(scratch)
-        os.unlink(path)
+            os.rename(
+                live, _name_beside(self._execution.file(f"replaced-{os.path.basename(live)}"))
+            )
+        except OSError:
+            os.rename(live, _name_beside(live))
+
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._faults.append(describe(error))
+
+
+def _name_beside(path: str) -> str:
+    stem, ending = os.path.splitext(path)
+    return f"{stem}.{os.urandom(3).hex()}{ending}"
+
+
+def _files_below(top: str) -> Iterator[str]:
+    """Links to folders are among them."""
+    for folder, folders, names in os.walk(top):
+        yield from (f"{folder}/{name}" for name in names)
+        yield from filter(os.path.islink, (f"{folder}/{name}" for name in folders))
+
+
+def _links_below(top: str) -> Iterator[str]:
+    return filter(os.path.islink, _files_below(top))
 
 
 def _has_digest(path: str, digest: str | None) -> bool:

@@ -1,0 +1,56 @@
+"""Under a snapshot, the calls that treat a link otherwise than the folder that it stands for.
+
+wrapper.sh does the same for the shell's tools.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from .layout import Layout, is_within, link_target
+from .tracker import Tracker
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+
+class Links:
+    def __init__(self, layout: Layout, tracker: Tracker) -> None:
+        self._project, self._tracker = layout.project, tracker
+        self._workdir = os.path.realpath(layout.workdir)
+        self._walked: set[str] = set()
+
+    def handlers(self) -> dict[str, Callable[..., object]]:
+        """By audit event."""
+        return {
+            "shutil.rmtree": self._removing,
+            "os.walk": lambda top, _, __, follows_links: self._walking(top, not follows_links),
+            "pathlib.Path.rglob": lambda top, _: self._walking(top, True),
+            "pathlib.Path.glob": lambda top, pattern: self._walking(top, "**" in str(pattern)),
+        }
+
+    def _removing(self, typed: Any, descriptor: int | None = None) -> None:
+        """Remove the project's folder too, or later stages would find it there."""
+        folder, last = os.path.split(os.path.abspath(os.fsdecode(typed)))
+        name = self._name_of(path := os.path.join(os.path.realpath(folder), last))
+        is_linked = link_target(path) is not None
+        is_folder = os.path.isdir(path) and (is_linked or not os.path.islink(path))
+        if name and is_folder and descriptor is None:
+            if os.path.isdir(live := f"{self._project}/{name}"):
+                sys.modules["shutil"].rmtree(live)
+            self._tracker.log("wrote", name)
+            if is_linked:
+                os.unlink(path)
+                os.mkdir(path)
+
+    def _walking(self, top: Any, skips_links: bool) -> None:
+        name = self._name_of(os.path.realpath(os.fsdecode(top))) if skips_links else None
+        if name is not None and name not in self._walked:
+            self._walked.add(name)
+            self._tracker.log("walked", name)
+
+    def _name_of(self, real: str) -> str | None:
+        return real[len(self._workdir) + 1 :] if is_within(real, self._workdir) else None
