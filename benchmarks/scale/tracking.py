@@ -49,7 +49,7 @@ for epoch in range(25):
 """
 # The runner's part of an attempt, with the imports that only it needs. Prints its CPU seconds.
 _RUNNER = """
-import subprocess, sys, time
+import glob, hashlib, shlex, subprocess, sys, time
 import expgrid.store.verdict, expgrid.gpus.booking
 began = time.process_time()
 from expgrid.runner.provenance import Provenance

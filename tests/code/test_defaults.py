@@ -64,6 +64,9 @@ def test_parameters_that_move_to_defaults_and_back_keep_their_results(project, w
     assert with_top("defaults: {lr: 1, wd: 2, new: 3}") == {"done"}
     project.expgrid("table", code=None)
     assert with_top("params: {lr: 1, wd: 2, new: 3}") == {"done"}
+    with_top("params: {lr: 1, wd: 2, new: 3}\nreplicas: 2")
+    project.snakemake()
+    assert with_top("defaults: {lr: 1, wd: 2, new: 3}\nreplicas: 2") == {"done"}
 
 
 def test_a_result_keeps_the_value_that_it_ran_with(project):
@@ -81,7 +84,10 @@ def test_a_result_keeps_the_value_that_it_ran_with(project):
     assert set(project.states().values()) == {"waiting"}
     assert "Kept 0 results" in project.expgrid("accept", "train").out
     project.edit(", norm: false", "")
+    assert "Kept 0 results" in project.expgrid("accept", "train").out
     assert [project.states()[f"train/a.{n}"] for n in (0, 1)] == ["done", "waiting"]
+    project.expgrid("reset", "train/b.0")
+    assert project.states()["train/b.0"] == "waiting"
 
 
 def test_a_failure_with_the_value_spelt_out_displaces_no_finished_result(project):

@@ -107,6 +107,10 @@ def test_rerun_for_one_stage_runs_its_outdated_tasks_once(edited):
     assert (edited.dir("train/a.0"), edited.outdated()) == (old, {})
     assert [row["score"] for row in edited.table("runs")] == ["1", "1", "", ""]
 
+    edited.write("model.py", "SCORE = 110\n")
+    edited.expgrid("reset", "train/a.0")
+    assert "2 to run" in edited.expgrid("check", "--config", "select=a.0").out
+
 
 def test_accepting_code_takes_no_changed_parameter_unless_its_task_is_named(edited):
     edited.snakemake()

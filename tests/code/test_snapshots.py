@@ -15,6 +15,7 @@ from setuptools.command.editable_wheel import _finder_template
 from expgrid.control.project_files import ProjectFiles
 from expgrid.store.execution import Execution
 from harness import wait_for
+from report.staging import require
 
 
 def grid_of(project, replicas=1, **commands):
@@ -277,7 +278,7 @@ def test_tools_act_on_what_a_link_stands_for(project):
             tar cf {{dir}}/tar data; tar tf {{dir}}/tar; find data -type f
             rm -rf cache/ copied; mkdir cache copied; touch cache/new copied/new
             {{python}} -c "{clear}"
-            /bin/rm swapped; mkdir swapped; touch swapped/new
+            mkdir -p s/swapped; touch s/swapped/new; tar cf - -C s swapped | tar xf -
             mv best.pt best.bak; echo new > best.pt; /bin/cp -r feats {{dir}}/""",
         train="echo cache/* logs/* swapped/* copied/*; {python} lib/walk.py",
     )
@@ -294,10 +295,10 @@ def test_tools_act_on_what_a_link_stands_for(project):
         "new\n"
     ]
     assert project.printed("prepare/a.0").split() == ["data/", "data/a.txt", "data/a.txt"]
-    assert project.printed("train/a.0") == "cache/new logs/new swapped/new copied/new\n"
+    assert project.printed("train/a.0") == "cache/new logs/new swapped/new swapped/old copied/new\n"
     project.write("feats/x", "edited\n")
     assert text("results/prepare/a.0/out/feats/x") == "old\n"
-    assert list(project.root.glob("results/prepare/a.0/replaced-swapped*/old"))
+    assert len(list(project.root.glob(".expgrid-removed/*/old"))) == 3
     assert "may have skipped the linked lib/raw" in project.table("runs")[0]["note"]
 
 
@@ -329,3 +330,41 @@ def test_a_path_far_above_the_project_is_reached_if_the_task_names_it(project):
     """)
     project.snakemake()
     assert project.printed("train/a.0") == "far\n"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "mv out/m.ckpt final.ckpt; rm -r out",
+        "mkdir to; mv out/* to/ && rm -r out",
+        "cp -r out bak && rm -r out",
+        "cp -a out tmp; rm -rf tmp/cache/*; echo new > tmp/m.ckpt",
+        "mv cache old; mkdir cache; rm -r cache; mv old cache",
+        "mv cache old; rm -r old",
+        "rm -r cache/",
+        "rm out || true",
+        "rm -r out; mkdir out; echo out/config.yaml > out/config.yaml",
+        "mkdir new; rsync -a --delete --exclude keep new/ cache/; rsync -a out/ copy",
+    ],
+)
+def test_the_project_ends_as_it_would_without_a_snapshot(project, command):
+    if "rsync" in command:
+        require("rsync")
+    names = ("out/config.yaml", "out/m.ckpt", "out/cache/k", "cache/keep", "cache/other")
+    plain = project.root.with_name("plain")
+    for path, name in (
+        (top / "in" / name, name) for top in (project.root, plain) for name in names
+    ):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"{name}\n")
+    project.write("in/.gitignore", "*.ckpt\ncache\n")
+    subprocess.run(["bash", "-ec", command], cwd=plain / "in", check=True)
+    stages = {"train": {"command": f"cd in; {command}"}}
+    project.grid(json.dumps({"snapshot": True, "experiments": {"a": {}}, "stages": stages}))
+    project.snakemake()
+
+    def contents(top):
+        paths = (path for path in top.rglob("*") if not path.is_dir() and path.name[0] != ".")
+        return {str(path.relative_to(top)): path.read_text() for path in paths}
+
+    assert contents(project.root / "in") == contents(plain / "in")

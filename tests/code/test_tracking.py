@@ -177,11 +177,12 @@ def test_commands_keep_their_own_use_of_pythonpath(project, environment):
         joined="export PYTHONPATH=$PYTHONPATH:src; {python} scripts/run.py",
         alone="! {python} scripts/run.py 2>/dev/null; echo $? PYTHONPATH=x",
         folder="export PYTHONPATH=src; python $PYTHONPATH/run.py",
+        fallback="export PYTHONPATH=${PYTHONPATH:-src}; python -m run",
         child="{python} parent.py",
     )
     project.snakemake()
     assert project.printed("alone/a.0") == "0 PYTHONPATH=x\n"
-    for stage in ("folder", "child"):
+    for stage in ("folder", "fallback", "child"):
         assert "src/model.py" in used(project, f"{stage}/a.0")[0]
 
 

@@ -40,6 +40,10 @@ def run(arguments: Namespace) -> None:
                 print(f"{unit}: is {unit.state}, and left alone; cancel it first")
             elif finished:
                 print(f"{', '.join(map(str, unit.tasks))}: reset")
+        versions = {unit.task.version for unit in units}
+        for found in before.inventory.values() if not arguments.outdated else ():
+            if found.is_retired and found.summary and found.summary.version in versions:
+                found.execution.retire()  # so that `rerun` does not bring it back
         after = refresh_links_and_tables(project)
     undone = [j for j in before.units if j.state == "done" and after.unit(j.task).state != "done"]
     downstream = sum(unit not in units for unit in undone)

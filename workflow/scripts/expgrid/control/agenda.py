@@ -41,8 +41,10 @@ class Agenda:
         is_forced = self._is_forced if invocation.forced_stages and not earlier else None
         self.plan = Plan(project.grid, inventory, is_forced, earlier)
         if invocation.is_real or invocation.is_dry_run:
-            may_swap = not (earlier or invocation.forced_stages)
-            while may_swap and code_policy.bring_back(self.plan, is_real=invocation.is_real):
+            # What comes back in one stage decides what can in the next.
+            for _ in () if earlier or invocation.forced_stages else project.grid.stages:
+                if not code_policy.bring_back(self.plan, is_real=invocation.is_real):
+                    break
                 self.plan = Plan(project.grid, inventory)
             self.outdated = () if earlier else code_policy.to_rerun(project, self.plan)
             if self.outdated:

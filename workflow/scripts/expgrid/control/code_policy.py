@@ -8,7 +8,7 @@ from dataclasses import replace
 from expgrid.errors import abridge
 from expgrid.plan.code import CodeState
 from expgrid.plan.inventory import ExecutionState
-from expgrid.plan.plan import Plan
+from expgrid.plan.plan import Plan, has_its_defaults
 from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
 from expgrid.quantities import count
@@ -49,6 +49,7 @@ def bring_back(plan: Plan, *, is_real: bool) -> bool:
         if unit.task.stage.name in stages and not (unit.is_live or unit.task.team)
         if unit.state != "done" or plan.code.changes(unit)
         for found in earlier.get((unit.task.version, unit.read()), ())
+        if has_its_defaults(found, unit.task)
     }
     code = CodeState(plan.grid, [*plan.units, *candidates]) if candidates else None
     returning = {

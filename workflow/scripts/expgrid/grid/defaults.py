@@ -27,13 +27,14 @@ from expgrid.store.folder import Store
 from expgrid.yamlfile.document import Document
 
 _MOST_COMBINED = 5
+_BEGUN, _DONE = 1, 2
 
 
 class _Pin(TypedDict):
     name: str
     value: Value
-    was_parameter: bool
-    """Some results have it in their version, from before it was a default."""
+    spelt_out_in: list[list[str]]
+    """The sets of names, it among them, that some results have in their version after all."""
 
 
 class Defaults:
@@ -42,7 +43,8 @@ class Defaults:
         self._folder = f"{store.results}/store/.defaults"
         self._passed: dict[CompiledStage, list[str]] = {}
         self._stored: dict[str, dict[str, list[Execution]]] = {}
-        self._spelt_out: set[str] = set()
+        self._spelt_out: set[frozenset[str]] = set()
+        self._spellings: dict[frozenset[str], list[frozenset[str]]] = {}
 
     @property
     def are_in_use(self) -> bool:
@@ -54,25 +56,28 @@ class Defaults:
         A parameter may have moved between `params` and `defaults`. Its results then stand.
         """
         at_first = {task: self._at_first_value(task) for task in team}
-        names = set[str]().union(*at_first.values())
-        stored, usual = self._by_version(team[0].stage.name), names - self._given.keys()
-        doubtful = sorted(name for name in names if self._may_have_moved(name)) if stored else []
+        names = frozenset[str]().union(*at_first.values())
+        stored = self._by_version(team[0].stage.name)
 
-        def version_with(spelt: set[str]) -> str:
+        def progress_with(spelt: frozenset[str]) -> int:
             for task in team:
                 task.omitted = frozenset(at_first[task] - spelt)
                 task.withheld = self._withheld(task)
             assign_versions()
-            return team[0].version
+            found = stored.get(team[0].version, ())
+            return _DONE if any(own.has(STAMP) for own in found) else _BEGUN * bool(found)
 
-        def progress(spelt: set[str]) -> int:
-            executions = stored.get(version_with(spelt), ())
-            return max((1 + (e.has(STAMP) and not e.has("retired")) for e in executions), default=0)
-
-        best = max(_subsets(doubtful), key=progress) if doubtful else usual
-        best = best if doubtful and progress(best) else usual
-        version_with(best)
-        self._spelt_out |= best
+        best, most = names.difference(self._given), 0
+        spellings = self._spellings_of(names) if stored else []
+        for spelt in spellings if len(spellings) > 1 else ():
+            if (progress := progress_with(spelt)) > most:
+                best, most = spelt, progress
+            if most == _DONE:
+                break
+        else:
+            stored = {}  # there is nothing more to look up
+            progress_with(best)
+        self._spelt_out.add(best)
 
     def values(self, task: Task) -> dict[str, Value]:
         """Of the defaults that reach its command."""
@@ -88,12 +93,16 @@ class Defaults:
 
     def pin(self) -> None:
         """Call it before any result is made or shown with them."""
-        for name in self._given.keys() - self._pins.keys():
-            value = self._given[name]
-            pin: _Pin = {"name": name, "value": value, "was_parameter": name in self._spelt_out}
-            os.makedirs(self._folder, exist_ok=True)
-            path = f"{self._folder}/{digest_of(json.dumps([name, value]).encode())[:16]}.json"
-            files.write_json(path, pin, durable=True)
+        for name, value in self._first.items():
+            known = self._pins[name]["spelt_out_in"] if name in self._pins else []
+            new = [
+                sorted(own) for own in self._spelt_out if name in own and sorted(own) not in known
+            ]
+            if new or name not in self._pins:
+                pin: _Pin = {"name": name, "value": value, "spelt_out_in": sorted(known + new)}
+                os.makedirs(self._folder, exist_ok=True)
+                path = f"{self._folder}/{digest_of(json.dumps([name, value]).encode())[:16]}.json"
+                files.write_json(path, pin, durable=True)
 
     def news(self, stages: Sequence[CompiledStage], *, has_work: bool) -> Iterator[str]:
         for name, value in self._given.items():
@@ -116,9 +125,18 @@ class Defaults:
         silent = [name for name, own in self.values(task).items() if not option_words({name: own})]
         return tuple(name for name in sorted(silent) if option_words({name: self._first[name]}))
 
-    def _may_have_moved(self, name: str) -> bool:
-        pin = self._pins.get(name)
-        return name not in self._given or pin is None or pin.get("was_parameter", False)
+    def _spellings_of(self, names: frozenset[str]) -> list[frozenset[str]]:
+        """The largest first: a result that ran with a value beats one that is said to have."""
+        if names not in self._spellings:
+            known = [own for pin in self._pins.values() for own in pin["spelt_out_in"]]
+            bases = {names.intersection(own) for own in (*known, (), names - self._given.keys())}
+            new = sorted(names - self._pins.keys())
+            found = {base.union(more) for base in bases for more in _subsets(new)}
+            # Among many, the two usual ones go first, so that a large grid loads quickly.
+            usual = {names, frozenset()} if len(new) > 2 else set()
+            order = sorted(found, key=lambda own: (own not in usual, -len(own), sorted(own)))
+            self._spellings[names] = order
+        return self._spellings[names]
 
     @cached_property
     def _first(self) -> dict[str, Value]:
@@ -150,7 +168,7 @@ class Defaults:
 
     def _by_version(self, stage: str) -> dict[str, list[Execution]]:
         if stage not in self._stored:
-            self._stored[stage] = index = {}
+            index = self._stored.setdefault(stage, {})
             for name in self._store.names(stage):  # an acceptance's name ends in its execution's
                 version, _, rest = name.partition("-")
                 execution = self._store.execution(
@@ -160,11 +178,10 @@ class Defaults:
         return self._stored[stage]
 
 
-def _subsets(names: list[str]) -> Iterator[set[str]]:
-    """The largest first: a result that really ran with a value beats one that is said to have."""
-    for size in range(len(names), -1, -1):
+def _subsets(names: list[str]) -> Iterator[tuple[str, ...]]:
+    for size in range(len(names) + 1):
         if len(names) <= _MOST_COMBINED or not 1 < size < len(names) - 1:
-            yield from map(set, combinations(names, size))
+            yield from combinations(names, size)
 
 
 def _stays_in_version(stage: CompiledStage, name: str) -> bool:

@@ -28,7 +28,7 @@ def examine(path: str) -> tuple[str, bytes | None]:
 
     A small file is hashed whole. Of a large one, the size and evenly spread samples are.
     """
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size <= SMALL_BYTES:
             content = file.read()

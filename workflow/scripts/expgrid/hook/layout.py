@@ -6,7 +6,15 @@ import os
 
 # Marks of a Python environment, a cache, or the results of any grid.
 FOREIGN_MARKS = ("pyvenv.cfg", "conda-meta", "CACHEDIR.TAG", ".expgrid")
-_FOREIGN_NAMES = (".git", ".snakemake", ".cache", "__pycache__", "site-packages", "dist-packages")
+_FOREIGN_NAMES = (
+    ".git",
+    ".snakemake",
+    ".cache",
+    ".expgrid-removed",
+    "__pycache__",
+    "site-packages",
+    "dist-packages",
+)
 
 
 def is_foreign(folder: str) -> bool:

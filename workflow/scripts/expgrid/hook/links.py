@@ -6,7 +6,6 @@ wrapper.sh does the same for the shell's tools.
 from __future__ import annotations
 
 import os
-import sys
 
 from .layout import Layout, is_within, link_target
 from .tracker import Tracker
@@ -33,18 +32,17 @@ class Links:
         }
 
     def _removing(self, typed: Any, descriptor: int | None = None) -> None:
-        """Remove the project's folder too, or later stages would find it there."""
-        folder, last = os.path.split(os.path.abspath(os.fsdecode(typed)))
-        name = self._name_of(path := os.path.join(os.path.realpath(folder), last))
-        is_linked = link_target(path) is not None
-        is_folder = os.path.isdir(path) and (is_linked or not os.path.islink(path))
-        if name and is_folder and descriptor is None:
-            if os.path.isdir(live := f"{self._project}/{name}"):
-                sys.modules["shutil"].rmtree(live)
-            self._tracker.log("wrote", name)
-            if is_linked:
-                os.unlink(path)
-                os.mkdir(path)
+        """It refuses a link, so that becomes an empty folder. The runner sees to the project."""
+        path = os.path.abspath(os.fsdecode(typed))
+        if descriptor is not None or not os.path.isdir(path):
+            return
+        live = link_target(path)
+        if live and is_within(live, self._project):
+            os.unlink(path)
+            os.mkdir(path)
+            self._tracker.log("removed", os.path.relpath(live, self._project))
+        elif not os.path.islink(path) and (name := self._name_of(os.path.realpath(path))):
+            self._tracker.log("removed", name)
 
     def _walking(self, top: Any, skips_links: bool) -> None:
         name = self._name_of(os.path.realpath(os.fsdecode(top))) if skips_links else None

@@ -22,7 +22,10 @@ LOG, FIELD_END, ENTRY_END = "log", "\0", "\0\n"
 KEPT_FILES = "store/.code/files"
 """Where a results folder has the contents that earlier tasks have used."""
 # Over all processes. A data loader may open millions of files, and they may be named like configs.
-MOST_FILES = {"data": 1000, "configs": 2000}
+_MOST_FILES = {"data": 1000, "configs": 2000}
+# Beyond these it is probably a data set. If not, the runner keeps them when the attempt ends.
+_MOST_COPIES_OF_DATA = 20
+_NO_FILE_OF_OURS = ("<", os.path.dirname(os.__file__) + "/")
 _SHELL_PUNCTUATION = str.maketrans(dict.fromkeys("'\";&|()", " "))
 
 
@@ -32,6 +35,7 @@ class Tracker:
         self._kept = f"{os.environ['EXPGRID_RESULTS']}/{KEPT_FILES}"
         self._releases = Releases()
         self._seen: set[tuple[str, str]] = set()
+        self._counts: dict[str, int] = {}
         self._full: set[str] = set()
 
     def handlers(self) -> dict[str, Callable[..., object]]:
@@ -69,14 +73,15 @@ class Tracker:
             self.log(
                 kind, name, digest, str(info.st_mtime), "binary" if content is None else "text"
             )
-            if content is not None and not os.path.exists(f"{self._kept}/{digest}"):
+            is_worth_it = sort != "data" or self._counts[sort] <= _MOST_COPIES_OF_DATA
+            if content is not None and is_worth_it and not os.path.exists(f"{self._kept}/{digest}"):
                 self._write(digest, content, os.O_EXCL, info.st_mode & 0o666)
 
     def log(self, *fields: str) -> None:
         self._write(LOG, os.fsencode(FIELD_END.join(fields) + ENTRY_END), os.O_APPEND)
 
     def _opened(self, path: Any, _: str | None, flags: int) -> None:
-        if isinstance(path, int):
+        if isinstance(path, int) or (isinstance(path, str) and path.endswith(".pyc")):
             return
         if flags & (os.O_WRONLY | os.O_RDWR):
             self.note("appended" if flags & os.O_APPEND else "wrote", path)
@@ -84,10 +89,11 @@ class Tracker:
             self.note("read", path)
 
     def _imported(self, module: str | None) -> None:
-        if module and module[0] != "<":
+        if module and ("/site-packages/" in module or "/dist-packages/" in module):
             release = self._releases.news(module)
             if release:
                 self.log("package", *release)
+        elif module and not module.startswith(_NO_FILE_OF_OURS):
             self.note("read", module)
 
     def _ran(self, words: Any, folder: Any, env: Any) -> None:
@@ -102,8 +108,10 @@ class Tracker:
                     self.note("ran", path)
 
     def _has_room(self, sort: str) -> bool:
-        if sort in MOST_FILES and self._write(sort, b".", os.O_APPEND) > MOST_FILES[sort]:
-            self._full.add(sort)
+        if sort in _MOST_FILES:
+            self._counts[sort] = self._write(sort, b".", os.O_APPEND)
+            if self._counts[sort] > _MOST_FILES[sort]:
+                self._full.add(sort)
         return sort not in self._full
 
     def _write(self, name: str, content: bytes, flag: int, mode: int = 0o666) -> int:

@@ -11,37 +11,38 @@ while :; do
 done
 
 # A snapshot's link stands for the project's file, but these tools would act on the link itself.
-is_link() {
-    [ -L "$1" ] && real=$(readlink -- "$1") && case $real in */./*) ;; *) false ;; esac
-}
-any_link() {
-    for word; do is_link "$word" && return; done
-    return 1
-}
-# Sets $own to the name in the project of a link or folder that is in the snapshot's copy.
+# Sets $own to the project's name for such a link, or for a folder of the snapshot's copy.
 is_in_copy() {
-    [ -L "$1" ] || [ -d "$1" ] || return
-    own=$(cd -P -- "$(dirname -- "$1")" && pwd)/$(basename -- "$1")
-    top=$(cd -P -- "$EXPGRID_WORKDIR" && pwd)
-    case $own in */. | */..) false ;; "$top"/*) own=${own#"$top"/} ;; *) false ;; esac
+    if [ -L "$1" ]; then
+        own=$(readlink -- "$1")
+        case $own in "$EXPGRID_PROJECT"/./*) own=${own#"$EXPGRID_PROJECT"/./} ;; /*/./*) own= ;; *) false ;; esac
+    elif [ -d "$1" ]; then
+        top=${top:-$(cd -P -- "$EXPGRID_WORKDIR" && pwd)}
+        own=$(CDPATH= cd -P -- "$1" 2>/dev/null && pwd)
+        case $own in "$top"/*) own=${own#"$top"/} ;; *) false ;; esac
+    else
+        false
+    fi
+}
+any_in_copy() {
+    for word; do is_in_copy "$word" && return; done
+    return 1
 }
 
 case $name in
-cp | rsync | scp)
-    any_link "$@" && for word; do
-        shift
-        is_link "$word" && word=$real
-        set -- "$@" "$word"
-    done ;;
-tar) any_link "$@" && export TAR_OPTIONS="--dereference $TAR_OPTIONS" ;;
-find) any_link "$@" && set -- -H "$@" ;;
+cp) case " $* " in *" -- "*) ;; *) any_in_copy "$@" && set -- "$@" -L ;; esac ;;
+rsync) [ "$1" != --server ] && any_in_copy "$@" && set -- --copy-unsafe-links --keep-dirlinks "$@" ;;
+tar) any_in_copy "$@" && export TAR_OPTIONS="--dereference $TAR_OPTIONS" ;;
+find) any_in_copy "$@" && set -- -H "$@" ;;
 rm)
-    for word; do
-        is_in_copy "${word%/}" && [ -e "$EXPGRID_PROJECT/$own" ] || continue
-        is_link "${word%/}" || [ ! -L "${word%/}" ] || continue
-        printf 'wrote\0%s\0\n' "$own" >>"$EXPGRID_TRACE/log"
-        set -- "$@" "$EXPGRID_PROJECT/$own"
-        case $word in */) [ -L "${word%/}" ] && set -- "$@" "${word%/}" ;; esac
+    # Only the link goes. The runner sees to the project when the attempt has ended.
+    any_in_copy "$@" || case " $* " in *"/ "*) ;; *) false ;; esac && for word; do
+        shift
+        if is_in_copy "${word%/}"; then
+            word=${word%/}
+            [ -z "$own" ] || printf 'removed\0%s\0\n' "$own" >>"$EXPGRID_TRACE/log"
+        fi
+        set -- "$@" "$word"
     done ;;
 *) export PYTHONPATH="$EXPGRID_HOOK${PYTHONPATH:+:$PYTHONPATH}" ;;
 esac

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from expgrid.errors import abridge
 from expgrid.grid.versions import command_digest
 from expgrid.plan.inventory import ExecutionState
-from expgrid.plan.plan import Plan
+from expgrid.plan.plan import Plan, has_its_defaults
 from expgrid.plan.summary import Summary
 from expgrid.plan.unit import Unit
 from expgrid.store.code_archive import Change
@@ -84,6 +84,8 @@ def what_changed(plan: Plan, unit: Unit, before: ExecutionState) -> str:
     if (record := before.execution.record()) is None:  # deleted just now
         return "new"
     task = unit.task
+    if not has_its_defaults(before, task):
+        return "a default's value changed"
     if record["definition"] == task.definition:
         return "something it needs changed"
     changed = list(dict.fromkeys(change.path for change in changed_inputs(plan, unit, record)))
@@ -116,6 +118,7 @@ def carry_over(plan: Plan, is_harmless: Callable[[Unit, Summary], bool]) -> list
         is_allowed = unit.task.definition in definitions or is_harmless(unit, before.summary)
         if before.summary.command_digest != command_digest(unit.task):
             is_allowed &= not plan.grid.defaults.differ(unit.task, before.summary.defaults or {})
+        is_allowed &= has_its_defaults(before, unit.task)
         if is_allowed and not before.is_retired and before.read() == unit.read():
             carried.append(Carried(unit, before))
             unit.execution, unit.stored, unit.state = before.execution, before, before.state

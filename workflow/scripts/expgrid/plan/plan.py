@@ -94,7 +94,7 @@ class Plan:
             candidates = [found for found in candidates if found.is_live]
         stored, read = None, keys_of(earlier)
         for found in candidates:
-            is_fit = found.read() == read and _has_its_defaults(found, task)
+            is_fit = found.read() == read and has_its_defaults(found, task)
             if is_fit and (stored is None or _rank(found) < _rank(stored)):
                 stored = found
         state = stored.state if stored else "waiting"
@@ -142,7 +142,7 @@ def _is_blocked(stored: ExecutionState | None, earlier: list[Unit]) -> bool:
     return is_unstarted and any(unit.state in ("failed", "blocked") for unit in earlier)
 
 
-def _has_its_defaults(found: ExecutionState, task: Task) -> bool:
+def has_its_defaults(found: ExecutionState, task: Task) -> bool:
     """One that was given a default does not stand for a task that has lost that parameter."""
     given = found.summary.defaults if found.summary else None
     return not given or given.items() <= task.params(task.runs[0]).items()

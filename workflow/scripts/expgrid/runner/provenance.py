@@ -102,7 +102,9 @@ class Provenance:
             if trace and (skipped := skipped_links(ledger, trace.walked)):
                 yield f"its search for files may have skipped the linked {abridge(skipped)}"
             appended = {name for name in written if trace and trace.written[name]}
-            yield from (write_back := WriteBack(execution, ledger, appended)).run()
+            yield from (write_back := WriteBack(execution, ledger, appended)).run(
+                trace.removed if trace else ()
+            )
             written.update(write_back.written)
         if attempt and written:
             use_id = self._add({"wrote": sorted(written)})

@@ -64,9 +64,12 @@ class CodeArchive:
     def keep(self, content: bytes, mode: int = 0o666) -> str:
         """Returns its digest. The copy is no more readable than `mode`, the original's."""
         digest = digest_of(content)
-        if not os.path.exists(path := f"{self._files}/{digest}"):
-            _write(path, content, mode & 0o666 | 0o600)
+        if not self.has(digest):
+            _write(f"{self._files}/{digest}", content, mode & 0o666 | 0o600)
         return digest
+
+    def has(self, digest: str) -> bool:
+        return os.path.exists(f"{self._files}/{digest}")
 
     def keep_file(self, path: str) -> str | None:
         """Returns its fingerprint, or None if it cannot be read."""

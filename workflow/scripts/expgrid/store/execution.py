@@ -118,8 +118,7 @@ class Execution:
 
     def retire(self, *, is_outdated: bool = False) -> None:
         """A marker rather than a field of the record, so that it survives a merge."""
-        if is_outdated:
-            files.touch(self.file(OUTDATED))
+        (files.touch if is_outdated else files.remove)(self.file(OUTDATED))
         files.touch(self.file("retired"))
 
     def reinstate(self) -> None:

@@ -20,7 +20,14 @@ from expgrid.store.code_archive import GONE, Change, CodeArchive, listings_of
 from expgrid.store.folder import Store
 
 # Written by tools as a side effect; running a script must not change its version.
-_IGNORED_NAMES = {"__pycache__", ".git", ".snakemake", ".ipynb_checkpoints", ".DS_Store"}
+_IGNORED_NAMES = {
+    "__pycache__",
+    ".git",
+    ".snakemake",
+    ".expgrid-removed",
+    ".ipynb_checkpoints",
+    ".DS_Store",
+}
 _IGNORED_ENDINGS = (".pyc", ".swp", "~")
 
 

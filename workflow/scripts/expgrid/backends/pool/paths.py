@@ -12,7 +12,7 @@ from expgrid.hook.layout import is_within
 from expgrid.store import tree
 from expgrid.store.record_schema import TaskFile
 
-_NEVER_SENT = (".git", ".snakemake", "__pycache__", ".ipynb_checkpoints")
+_NEVER_SENT = (".git", ".snakemake", ".expgrid-removed", "__pycache__", ".ipynb_checkpoints")
 # What marks a Python environment, or the results of any grid.
 _MARKS = ("pyvenv.cfg", "conda-meta", ".expgrid")
 

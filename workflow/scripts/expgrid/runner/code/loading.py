@@ -11,7 +11,7 @@ from expgrid.store.record_schema import TaskFile
 
 # The programs that hook/wrapper.sh can stand before.
 PYTHONS = ("python", "python3", "torchrun")
-TOOLS = ("cp", "rsync", "scp", "rm", "tar", "find")
+TOOLS = ("cp", "rsync", "rm", "tar", "find")
 
 # hook/sitecustomize.py explains the /. and grid/script.py uses EXPGRID_FIRST.
 _LOAD = """EXPGRID_FIRST=
@@ -40,8 +40,8 @@ def hook_lines(execution: Execution, task: TaskFile) -> str:
 
 def hook_variables(scripts: Scripts) -> dict[str, str]:
     """Wrappers carry the hook where the user's shell text has its own use for PYTHONPATH."""
-    is_wrapped = scripts.sets_python_path or scripts.takes_python_path_for_a_folder
+    is_wrapped = scripts.sets_python_path or scripts.reads_python_path
     return {
         "EXPGRID_WRAPS": " ".join(PYTHONS) if is_wrapped else "",
-        "EXPGRID_KEEPS_PATH": "1" if scripts.takes_python_path_for_a_folder else "",
+        "EXPGRID_KEEPS_PATH": "1" if scripts.reads_python_path else "",
     }

@@ -32,7 +32,12 @@ _REDIRECTION = re.compile(
 _COPY = re.compile(rf"\b(cp|mv|ln|sed -i)[ \t][^;&|]{{0,500}}[ \t]{_TARGET}[ \t]*(?![^;&|)])")
 _RUNS_PYTHON = re.compile(r"\b(?:python[\d.]*|torchrun)(?![\w./-])")
 _SETS_PYTHON_PATH = re.compile(r"\bPYTHONPATH=(?![\"']?\$\{?PYTHONPATH)")
-_PYTHON_PATH_AS_FOLDER = re.compile(r"\$\{?PYTHONPATH\}?\"?/|\bcd +\"?\$\{?PYTHONPATH")
+# For anything but joining it to other folders, or printing it.
+_READS_PYTHON_PATH = re.compile(
+    r"^(?![ \t]*(?:echo|printf) ).*?(?<!:)(?<!:\")"
+    r"\$(?:PYTHONPATH\b(?!\"?:)|\{PYTHONPATH(?!(?::?-)?\}\"?:|:\+))",
+    re.MULTILINE,
+)
 _CHOOSES_PYTHON = re.compile(r"\bactivate\b|/python[\d.]*\b")
 
 
@@ -74,8 +79,8 @@ class Scripts:
         return self._has(_SETS_PYTHON_PATH)
 
     @property
-    def takes_python_path_for_a_folder(self) -> bool:
-        return self._has(_PYTHON_PATH_AS_FOLDER)
+    def reads_python_path(self) -> bool:
+        return self._has(_READS_PYTHON_PATH)
 
     @property
     def may_evade_wrappers(self) -> bool:

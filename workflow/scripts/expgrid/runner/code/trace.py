@@ -34,7 +34,10 @@ class Trace:
         """Each with whether it was only appended to."""
         self.walked: set[str] = set()
         """Folders of a snapshot's copy that were searched with no regard for links."""
+        self.removed: set[str] = set()
+        """Links and folders of that copy."""
         self._read: set[tuple[str, str]] = set()
+        self._texts: set[str] = set()
         self._shell_scripts: set[str] = set()
         self._packages: set[tuple[str, str]] = set()
         for entry in self._entries():
@@ -43,11 +46,13 @@ class Trace:
                     self._packages.add((name, release))
                 case ["wrote" | "appended" as kind, name]:
                     self.add_written(name, is_appended=kind == "appended")
-                case ["walked", name]:
-                    self.walked.add(name)
+                case ["walked" | "removed" as kind, name]:
+                    (self.walked if kind == "walked" else self.removed).add(name)
                 case ["read" | "ran" as kind, name, digest, changed, "text" | "binary" as form]:
                     if not self._is_own(name, float(changed), is_binary=form == "binary"):
                         self._read.add((name, digest))
+                    if form == "text":
+                        self._texts.add(digest)
                     if kind == "ran" and name.endswith(SHELL):
                         self._shell_scripts.add(name)
 
@@ -73,6 +78,7 @@ class Trace:
         read = {*self._read, *keep_files(archive, layout.workdir, unread).items()}
         data_sets = _data_sets({name for name, _ in read if not name.endswith(CODE)})
         mounted = {os.path.relpath(mount, layout.project) for mount in mounts}
+        copies = set(files.entries(self._folder))
         programs: list[tuple[str, str]] = []
         others: list[tuple[str, str]] = []
         for name, digest in sorted(read):
@@ -80,9 +86,10 @@ class Trace:
             is_data = not (name.endswith(CODE) or steps.isdisjoint(data_sets))
             if not (is_data or name in self.written or steps & mounted):
                 (programs if name.endswith(PROGRAMS) else others).append((name, digest))
-                with suppress(OSError):
-                    path = f"{self._folder}/{digest}"
-                    archive.keep(files.read_bytes(path), os.stat(path).st_mode)
+                if digest in copies:
+                    archive.keep_file(f"{self._folder}/{digest}")
+                elif digest in self._texts and not name.endswith(CODE) and not archive.has(digest):
+                    archive.keep_file(f"{layout.workdir}/{name}")
         if self._packages:
             yield {"files": programs, "packages": sorted(self._packages)}
         if others or data_sets:

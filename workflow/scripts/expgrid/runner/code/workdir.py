@@ -38,6 +38,8 @@ class Ledger(TypedDict):
     snapshot: str
     linked: dict[str, list[int] | None]
     """The signature of what each link leads to, by absolute path."""
+    folders: dict[str, list[int] | None]
+    """Likewise, of the folders that were copied."""
     written: list[str]
     """The project's files that its earlier slices and stages wrote."""
 
@@ -118,6 +120,7 @@ class Builder:
             "project": self._project,
             "snapshot": self._id,
             "linked": self._linked,
+            "folders": {(live := f"{self._project}/{f}"): signature(live) for f in folders if f},
             "written": sorted(self._written),
         }
         files.write_json(self._execution.file(LEDGER), ledger)

@@ -1,6 +1,7 @@
 """After an attempt, move what it wrote in its working folder to the project, and remove the rest.
 
-Nothing that somebody else has written meanwhile is replaced. If the runner is killed on the way,
+Nothing in the project is deleted, and nothing that somebody else has written meanwhile is replaced.
+ If the runner is killed on the way,
 the next one goes on from there.
 """
 
@@ -22,6 +23,7 @@ from expgrid.store.code_archive import CodeArchive
 from expgrid.store.execution import Execution
 from expgrid.store.inputs import file_digest
 
+REMOVED = ".expgrid-removed"
 _MOST_NAMES_OF_A_FOLDER = 1000
 
 
@@ -29,6 +31,10 @@ class WriteBack:
     def __init__(self, execution: Execution, ledger: Ledger, appended: Collection[str]) -> None:
         """`appended` are the files that it is known to have opened only to add to them."""
         self._execution, self._work, self._appended = execution, execution.work, appended
+        self._began = os.stat(execution.file(LEDGER)).st_mtime_ns
+        self._folders = ledger["folders"]
+        self._gone: set[str] = set()
+        self._moved: dict[str, str] = {}
         self._project, self._linked = ledger["project"], ledger["linked"]
         self._archive = CodeArchive(execution.results)
         snapshot = self._archive.snapshot(ledger["snapshot"])
@@ -44,12 +50,14 @@ class WriteBack:
         self._set_beside: list[str] = []
         self._faults: list[str] = []
 
-    def run(self) -> list[str]:
-        """Returns what the user should know of it."""
+    def run(self, removed: Collection[str]) -> list[str]:
+        """`removed` are names that it asked to have removed. Returns what the user should know."""
         execution, notes = self._execution, []
         for path in [*_links_below(self._work), *_links_below(execution.out)]:
             with self._noting_faults():
                 self._mend_link(path)
+        if gone := [name for name in sorted(removed) if self._set_aside(name)]:
+            notes.append(f"it removed {abridge(gone)}, now in {REMOVED}")
         self._empty("")
         if self._set_beside:
             notes.append(f"others changed files that it wrote; see {abridge(self._set_beside)}")
@@ -64,7 +72,7 @@ class WriteBack:
     def _mend_link(self, path: str) -> None:
         """No link that the command has made may lead through the working folder, or be ours."""
         if (live := link_target(path)) and live in self._linked:
-            if path != self._work + live and os.path.lexists(live):
+            if path != self._work + live and os.path.lexists(self._moved.get(live, live)):
                 self._make_real(path, live)
             return
         text = os.readlink(path)
@@ -80,12 +88,13 @@ class WriteBack:
         if is_foreign(live) or not is_within(live, self._project):
             os.symlink(live, scratch := files.scratch_name(path))
             os.replace(scratch, path)
-        elif link_target(self._work + live) == live:
-            copy(live, path)
+        elif live in self._moved or link_target(self._work + live) == live:
+            copy(self._moved.get(live, live), path)
         else:
             if is_folder(live):
                 os.unlink(path)
             move(live, path)
+            self._moved[live] = path
             self.written.append(os.path.relpath(live, self._project))
 
     def _empty(self, live_folder: str) -> None:
@@ -100,7 +109,7 @@ class WriteBack:
         path, name = self._work + live, os.path.relpath(live, self._project)
         if is_folder(path):
             self._return_folder(path, live, name)
-        elif self._is_as_given(path, name):
+        elif self._is_as_given(path, name) and not self._is_made_anew(name):
             os.unlink(path)
         else:
             os.makedirs(os.path.dirname(live), exist_ok=True)
@@ -111,8 +120,6 @@ class WriteBack:
     def _return_folder(self, path: str, live: str, name: str) -> None:
         if os.path.basename(path) == "__pycache__":
             return shutil.rmtree(path)
-        if (linked := self._linked.get(live)) and linked == signature(live):
-            self._set_aside(live)  # the command has put a new folder in its place
         if live not in self._given_folders and not os.path.lexists(live):
             names = [os.path.relpath(own, self._work + self._project) for own in _files_below(path)]
             if len(names) > _MOST_NAMES_OF_A_FOLDER:
@@ -123,13 +130,17 @@ class WriteBack:
             os.makedirs(live, exist_ok=True)
         return self._empty(live)
 
-    def _is_as_given(self, path: str, name: str) -> bool:
+    def _is_as_given(self, path: str, name: str, *, by_time: bool = False) -> bool:
         if os.path.islink(path):
             return link_target(path) in self._linked or os.readlink(path) == self._links.get(name)
         if name not in self._files:
             return not os.path.isfile(path)  # a socket, say
         is_untouched = os.stat(path).st_mtime_ns == self._times[name]
-        return is_untouched or _has_digest(path, self._files[name][0])
+        return is_untouched or (not by_time and _has_digest(path, self._files[name][0]))
+
+    def _is_made_anew(self, name: str) -> bool:
+        """With its old content, in a folder that has been set aside."""
+        return name in self._files and not self._gone.isdisjoint(folders_above(name))
 
     def _merge(self, path: str, live: str, name: str) -> None:
         copied = self._files[name][0] if name in self._files else None
@@ -140,7 +151,7 @@ class WriteBack:
                 source.seek(start)
                 shutil.copyfileobj(source, target)
             os.unlink(path)
-        elif _has_digest(live, copied) or self._linked.get(live) == signature(live):
+        elif _has_digest(live, copied) or self._is_as_linked(live):
             move(path, live)
         else:
             move(path, beside := _name_beside(live))
@@ -157,14 +168,35 @@ class WriteBack:
             return None
         return len(start) if _begins_with(path, start) and _begins_with(live, start) else None
 
-    def _set_aside(self, live: str) -> None:
-        """Where `expgrid gc` will take it with the execution, if that is on the same disk."""
-        try:
-            os.rename(
-                live, _name_beside(self._execution.file(f"replaced-{os.path.basename(live)}"))
-            )
-        except OSError:
-            os.rename(live, _name_beside(live))
+    def _is_as_linked(self, live: str) -> bool:
+        if live in self._linked:
+            return self._linked[live] == signature(live)
+        is_in_link = any(folder in self._linked for folder in folders_above(live))
+        return is_in_link and os.lstat(live).st_ctime_ns < self._began
+
+    def _set_aside(self, name: str) -> bool:
+        """Later stages must not find it. Yet a copy that the command kept may hold only links."""
+        live = f"{self._project}/{name}"
+        was, now = self._linked.get(live) or self._folders.get(live), signature(live)
+        is_the_same = was and now and was[0] == now[0]
+        is_there = live in self._folders and self._holds_a_copy(live)
+        if not is_the_same or is_there or link_target(self._work + live) == live:
+            return False
+        with self._noting_faults():
+            os.makedirs(folder := f"{self._project}/{REMOVED}", exist_ok=True)
+            files.write_text(f"{folder}/.gitignore", "*\n")
+            os.rename(live, _name_beside(f"{folder}/{os.path.basename(name)}"))
+            self.written.append(name)
+            self._gone.add(name)
+            return True
+        return False
+
+    def _holds_a_copy(self, live: str) -> bool:
+        """Then its removal has failed, or was of another folder by that name."""
+        paths, top = _files_below(self._work + live), self._work + self._project
+        return any(
+            self._is_as_given(path, os.path.relpath(path, top), by_time=True) for path in paths
+        )
 
     @contextmanager
     def _noting_faults(self) -> Iterator[None]:
