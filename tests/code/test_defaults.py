@@ -43,7 +43,9 @@ def test_a_table_fixes_the_value_and_a_merge_with_another_is_refused(project):
     project.expgrid("table")
     project.edit("0.1", "0.2")
     assert project.states()["train/a.0"] == "waiting"
-    project.write("results/store/.defaults/theirs.json", '{"name": "dropout", "value": "0.2"}')
+    theirs = project.write("results/store/.defaults/theirs.json", '{"name": "drop')
+    assert "theirs.json: is damaged" in project.expgrid("check", code=1).err
+    theirs.write_text('{"name": "dropout", "value": "0.2", "spelt_out_in": []}')
     assert (
         "merged results were made with different first values"
         in project.expgrid("check", code=1).err

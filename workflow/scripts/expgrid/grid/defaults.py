@@ -11,8 +11,9 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import combinations
-from typing import TypedDict
+from typing import TypedDict, cast
 
+from expgrid.errors import UserError
 from expgrid.grid.arguments import option_words
 from expgrid.grid.default_options import without_options
 from expgrid.grid.model import GridFile, Value
@@ -146,8 +147,12 @@ class Defaults:
     def _pins(self) -> dict[str, _Pin]:
         found: dict[str, dict[str, _Pin]] = {}
         for entry in sorted(files.entries(self._folder)):
-            if entry[0] != "." and (pin := files.read_json(path := f"{self._folder}/{entry}")):
-                found.setdefault(pin["name"], {})[os.path.relpath(path)] = pin
+            if entry[0] != ".":
+                pin = files.read_json(path := os.path.relpath(f"{self._folder}/{entry}"))
+                if not (isinstance(pin, dict) and pin.keys() >= _Pin.__required_keys__):
+                    remedy = "restore it, or delete it if your defaults have their first values"
+                    raise UserError(f"{path}: is damaged; {remedy}")
+                found.setdefault(pin["name"], {})[path] = cast(_Pin, pin)
         for name, pins in found.items():
             if len(pins) > 1 and name in self._given:
                 listed = " and ".join(f"{value_text(p['value'])} ({at})" for at, p in pins.items())

@@ -26,6 +26,7 @@ class Links:
         """By audit event."""
         return {
             "shutil.rmtree": self._removing,
+            "os.remove": self._unlinking,
             "os.walk": lambda top, _, __, follows_links: self._walking(top, not follows_links),
             "pathlib.Path.rglob": lambda top, _: self._walking(top, True),
             "pathlib.Path.glob": lambda top, pattern: self._walking(top, "**" in str(pattern)),
@@ -38,11 +39,16 @@ class Links:
             return
         live = link_target(path)
         if live and is_within(live, self._project):
+            self._unlinking(path, -1)
             os.unlink(path)
             os.mkdir(path)
-            self._tracker.log("removed", os.path.relpath(live, self._project))
         elif not os.path.islink(path) and (name := self._name_of(os.path.realpath(path))):
             self._tracker.log("removed", name)
+
+    def _unlinking(self, typed: Any, descriptor: int) -> None:
+        live = link_target(os.fsdecode(typed)) if descriptor < 0 else None
+        if live and is_within(live, self._project):
+            self._tracker.log("removed", os.path.relpath(live, self._project))
 
     def _walking(self, top: Any, skips_links: bool) -> None:
         name = self._name_of(os.path.realpath(os.fsdecode(top))) if skips_links else None

@@ -31,7 +31,7 @@ any_in_copy() {
 
 case $name in
 cp) case " $* " in *" -- "*) ;; *) any_in_copy "$@" && set -- "$@" -L ;; esac ;;
-rsync) [ "$1" != --server ] && any_in_copy "$@" && set -- --copy-unsafe-links --keep-dirlinks "$@" ;;
+rsync) [ "$1" != --server ] && any_in_copy "$@" && set -- --copy-unsafe-links "$@" ;;
 tar) any_in_copy "$@" && export TAR_OPTIONS="--dereference $TAR_OPTIONS" ;;
 find) any_in_copy "$@" && set -- -H "$@" ;;
 rm)
