@@ -12,6 +12,7 @@ from expgrid.grid.template import Placeholder, Template, placeholders
 _OPTION = re.compile(
     r"(?<![ \t])(?:[ \t]|\\\n)+(?:--?([\w.-]+)[ \t]+|(?:--?)?([\w.+@/-]+)=)(['\"]?)\Z"
 )
+_CONTEXTS = {"": "bare", '"': "double", "'": "single"}
 
 
 @lru_cache(maxsize=256)
@@ -21,23 +22,23 @@ def without_options(
     """Only an option or variable with the parameter's own name goes. Other uses are values."""
     command: Template = []
     for part in stage.command:
-        if isinstance(part, str) and len(command) > 1:
-            before, slot = command[-2:]
-            is_default = isinstance(slot, Placeholder) and _is_among(slot, names)
-            if is_default and isinstance(before, str) and (option := _OPTION.search(before)):
-                assert isinstance(slot, Placeholder)
-                is_whole_word = re.match(rf"{option[3]}(?![^\s;&|<>)])", part)
-                context = {"": "bare", '"': "double", "'": "single"}[option[3]]
-                if (
-                    is_whole_word
-                    and slot.context == context
-                    and _is_named(option[1] or option[2], slot)
-                ):
-                    command[-2:] = [before[: option.start()] + part[len(option[3]) :]]
-                    continue
         command.append(part)
+        match command[-3:]:
+            case [str(before), Placeholder() as slot, str(after)] if _is_among(slot, names):
+                if (rest := _without_option(before, slot, after)) is not None:
+                    command[-3:] = [rest]
     env = {key: text for key, text in stage.env.items() if not _only_passes(key, text, names)}
     return command, env
+
+
+def _without_option(before: str, slot: Placeholder, after: str) -> str | None:
+    """None unless the placeholder is the whole value of an option of its own name."""
+    if not (option := _OPTION.search(before)):
+        return None
+    name, quote = option[1] or option[2], option[3]
+    is_whole = slot.context == _CONTEXTS[quote] and re.match(rf"{quote}(?![^\s;&|<>)])", after)
+    is_own = is_whole and _is_named(name, slot)
+    return before[: option.start()] + after[len(quote) :] if is_own else None
 
 
 def _only_passes(variable: str, template: Template, names: frozenset[str]) -> bool:
