@@ -49,8 +49,8 @@ for epoch in range(25):
 """
 # The runner's part of an attempt, with the imports that only it needs. Prints its CPU seconds.
 _RUNNER = """
-import glob, hashlib, shlex, subprocess, sys, time
-import expgrid.store.verdict, expgrid.gpus.booking
+import hashlib, subprocess, sys, time
+import expgrid.backends.local.node, expgrid.store.tree, expgrid.store.verdict
 began = time.process_time()
 from expgrid.runner.provenance import Provenance
 execution = expgrid.store.execution.Execution(sys.argv[1])

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from expgrid.runner.code.workdir import workdir_of
 from expgrid.runner.shell import FILTERS, leader_script, start_script
 from expgrid.store import processes
 from expgrid.store.execution import Execution
@@ -49,7 +48,7 @@ class Command:
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,
-                cwd=workdir_of(execution, task),
+                cwd=env["PWD"],
                 env=env,
                 start_new_session=True,
                 pass_fds=keep,

@@ -12,6 +12,7 @@ from expgrid.hook.layout import Layout
 from expgrid.runner.code.scripts import Scripts
 from expgrid.runner.code.trace import Trace, keep_files
 from expgrid.runner.code.workdir import LEDGER, Builder, SnapshotGone, skipped_links, workdir_of
+from expgrid.runner.code.write_back import WriteBack
 from expgrid.runner.command import NotStarted
 from expgrid.runner.node import node_class
 from expgrid.store import files, verdict
@@ -97,8 +98,6 @@ class Provenance:
             yield f"its code could not be recorded: {describe(error)}"
         written = set(trace.written if trace else ())
         if ledger := files.read_json(execution.file(LEDGER)):
-            from expgrid.runner.code.write_back import WriteBack
-
             if trace and (skipped := skipped_links(ledger, trace.walked)):
                 yield f"its search for files may have skipped the linked {abridge(skipped)}"
             appended = {name for name in written if trace and trace.written[name]}

@@ -12,7 +12,6 @@ import subprocess
 import time
 from contextlib import suppress
 
-from expgrid.runner.code.workdir import workdir_of
 from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.shell import CHOOSE_SHELL, RUN_START, leader_script, portable_start
 from expgrid.store import processes
@@ -45,9 +44,7 @@ class ExecCommand(Command):
             ]
         )
         name = f"expgrid-{os.urandom(8).hex()}"
-        line = exec_line(
-            container, user, workdir_of(execution, task), "-i", "--env", "EXPGRID_START"
-        )
+        line = exec_line(container, user, variables["PWD"], "-i", "--env", "EXPGRID_START")
         with open(os.memfd_create("docker"), "w+", errors="replace") as complaints:
             client = subprocess.Popen(
                 [*line, script, name, RUN_START, execution.file("exit")],
