@@ -215,9 +215,11 @@ def test_equal_code_is_stored_once_and_gc_frees_what_no_result_ran(project):
 def test_a_purged_snapshot_fails_the_task_and_the_next_launch_mends_it(project):
     grid_of(project, train="true")
     launch = launched(project)
-    shutil.rmtree(project.root / "results/store/.code/files")
+    shutil.rmtree(project.root / "results/store/.code")
+    (project.root / "config/README.md").unlink()
     project.release()
     assert "cannot unpack its snapshot: its files are gone" in launch.finish(code=1)
+    assert not (project.root / "config/README.md").exists()  # though the gate had a copy
     project.snakemake()
 
 

@@ -60,11 +60,14 @@ class Defaults:
         names = frozenset[str]().union(*at_first.values())
         stored = self._by_version(team[0].stage.name)
 
-        def progress_with(spelt: frozenset[str]) -> int:
+        def assign_with(spelt: frozenset[str]) -> None:
             for task in team:
                 task.omitted = frozenset(at_first[task] - spelt)
                 task.withheld = self._withheld(task)
             assign_versions()
+
+        def progress_with(spelt: frozenset[str]) -> int:
+            assign_with(spelt)
             found = stored.get(team[0].version, ())
             return _DONE if any(own.has(STAMP) for own in found) else _BEGUN * bool(found)
 
@@ -76,8 +79,7 @@ class Defaults:
             if most == _DONE:
                 break
         else:
-            stored = {}  # there is nothing more to look up
-            progress_with(best)
+            assign_with(best)
         self._spelt_out.add(best)
 
     def values(self, task: Task) -> dict[str, Value]:

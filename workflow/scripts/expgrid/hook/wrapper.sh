@@ -9,6 +9,7 @@ while :; do
     case $folder in */.expgrid/hooks/*) continue ;; esac
     [ -f "$program" ] && [ -x "$program" ] && break
 done
+[ -n "$EXPGRID_TRACE" ] || exec "$program" "$@"
 
 # A snapshot's link stands for the project's file, but these tools would act on the link itself.
 # Sets $own to the project's name for such a link, or for a folder of the snapshot's copy.

@@ -11,7 +11,7 @@ from expgrid.store.code_archive import CodeArchive, listings_of
 
 
 def unused_code(plans: Sequence[Plan], deleted: Collection[ExecutionState]) -> list[str]:
-    """Their paths. None while a task is live: it may be counting on any of them."""
+    """Their paths. There are none while a task is live: it may be counting on any of them."""
     store, gone = plans[0].store, set(deleted)
     kept = [found for found in plans[0].inventory.values() if found not in gone]
     if any(found.is_live for found in kept):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import shutil
+from collections.abc import Iterator
 
 from expgrid.store import files
 
@@ -56,3 +57,10 @@ def copy(path: str, target: str) -> None:
 
 def is_folder(path: str) -> bool:
     return os.path.isdir(path) and not os.path.islink(path)
+
+
+def files_below(top: str) -> Iterator[str]:
+    """Links to folders are among them."""
+    for folder, folders, names in os.walk(top):
+        yield from (f"{folder}/{name}" for name in names)
+        yield from filter(os.path.islink, (f"{folder}/{name}" for name in folders))

@@ -35,7 +35,10 @@ class Ledger(TypedDict):
     """What a working folder began with. It exists from when that is whole until it is emptied."""
 
     project: str
-    snapshot: str
+    copied: dict[str, tuple[str, int]]
+    """The digest and time of each file, by its name in the project."""
+    own_links: dict[str, str]
+    """The text of the project's own links."""
     linked: dict[str, list[int] | None]
     """The signature of what each link leads to, by absolute path."""
     folders: dict[str, list[int] | None]
@@ -91,8 +94,8 @@ class Builder:
         self._workdir = workdir_of(execution, task)
         self._archive = CodeArchive(execution.results)
         self._linked: dict[str, list[int] | None] = {}
-        self._id = task.get("snapshot") or ""
-        if (snapshot := self._archive.snapshot(self._id)) is None:
+        self._copied: dict[str, tuple[str, int]] = {}
+        if (snapshot := self._archive.snapshot(task.get("snapshot") or "")) is None:
             raise SnapshotGone
         self._snapshot: Snapshot = snapshot
         self._upstream = execution.upstream()
@@ -118,7 +121,8 @@ class Builder:
             revive_paths(earlier, self._project)
         ledger: Ledger = {
             "project": self._project,
-            "snapshot": self._id,
+            "copied": self._copied,
+            "own_links": snapshot["links"],
             "linked": self._linked,
             "folders": {(live := f"{self._project}/{f}"): signature(live) for f in folders if f},
             "written": sorted(self._written),
@@ -134,13 +138,15 @@ class Builder:
     def _copy(self, name: str) -> None:
         path = f"{self._workdir}/{name}"
         if name in self._snapshot["links"]:
-            return os.symlink(self._snapshot["links"][name], path)
+            os.symlink(self._snapshot["links"][name], path)
+            return
         digest, mode = self._snapshot["files"][name]
         if (content := self._archive.content(digest)) is None:
             raise SnapshotGone
         with open(os.open(path, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
             file.write(content)
-        return os.utime(path, ns=(self._snapshot["times"][name],) * 2)
+        os.utime(path, ns=((time := self._snapshot["times"][name]), time))
+        self._copied[name] = digest, time
 
     def _link_the_rest(self, folders: set[str], taken: set[str]) -> None:
         there = (os.path.join(f, e) for f in folders for e in files.entries(f"{self._project}/{f}"))

@@ -1,8 +1,7 @@
 """After an attempt, move what it wrote in its working folder to the project, and remove the rest.
 
-Nothing in the project is deleted, and nothing that somebody else has written meanwhile is replaced.
- If the runner is killed on the way,
-the next one goes on from there.
+Nothing in the project is deleted, and nothing that somebody else has written meanwhile is
+replaced. If the runner is killed on the way, the next one goes on from there.
 """
 
 from __future__ import annotations
@@ -15,8 +14,9 @@ from contextlib import contextmanager, suppress
 
 from expgrid.errors import abridge, describe
 from expgrid.hook.kinds import CODE
-from expgrid.hook.layout import folders_above, is_foreign, is_within, link_target
-from expgrid.runner.code.moving import copy, is_folder, move, move_if_free
+from expgrid.hook.layout import folders_above, link_target
+from expgrid.runner.code.moving import files_below, is_folder, move, move_if_free
+from expgrid.runner.code.stray_links import StrayLinks
 from expgrid.runner.code.workdir import LEDGER, Ledger, signature
 from expgrid.store import files
 from expgrid.store.code_archive import CodeArchive
@@ -31,31 +31,25 @@ class WriteBack:
     def __init__(self, execution: Execution, ledger: Ledger, appended: Collection[str]) -> None:
         """`appended` are the files that it is known to have opened only to add to them."""
         self._execution, self._work, self._appended = execution, execution.work, appended
-        self._began = os.stat(execution.file(LEDGER)).st_mtime_ns
-        self._folders = ledger["folders"]
-        self._gone: set[str] = set()
-        self._moved: dict[str, str] = {}
         self._project, self._linked = ledger["project"], ledger["linked"]
-        self._archive = CodeArchive(execution.results)
-        snapshot = self._archive.snapshot(ledger["snapshot"])
-        self._files = snapshot["files"] if snapshot else {}
-        self._times = snapshot["times"] if snapshot else {}
-        self._links = snapshot["links"] if snapshot else {}
-        given = [
-            *(f"{self._project}/{name}" for name in (*self._files, *self._links)),
-            *self._linked,
-        ]
-        self._given_folders = {folder for path in given for folder in folders_above(path)}
+        self._copied, self._own_links = ledger["copied"], ledger["own_links"]
+        self._folders = ledger["folders"]
+        self._began = os.stat(execution.file(LEDGER)).st_mtime_ns
+        given = (*self._folders, *self._linked, f"{self._project}/")
+        self._given_folders = {*self._folders, *(f for path in given for f in folders_above(path))}
+        self._stray_links = StrayLinks(execution, ledger)
         self.written: list[str] = []
+        self._gone: set[str] = set()
         self._set_beside: list[str] = []
         self._faults: list[str] = []
 
     def run(self, removed: Collection[str]) -> list[str]:
         """`removed` are names that it asked to have removed. Returns what the user should know."""
         execution, notes = self._execution, []
-        for path in [*_links_below(self._work), *_links_below(execution.out)]:
+        for path in self._stray_links.candidates():
             with self._noting_faults():
-                self._mend_link(path)
+                self._stray_links.mend(path)
+        self.written += (os.path.relpath(live, self._project) for live in self._stray_links.moved)
         if gone := [name for name in sorted(removed) if self._set_aside(name)]:
             notes.append(f"it removed {abridge(gone)}, now in {REMOVED}")
         self._empty("")
@@ -68,34 +62,6 @@ class WriteBack:
             notes.append(f"see {kept} in its folder")
         files.remove(execution.file(LEDGER))
         return notes
-
-    def _mend_link(self, path: str) -> None:
-        """No link that the command has made may lead through the working folder, or be ours."""
-        if (live := link_target(path)) and live in self._linked:
-            if path != self._work + live and os.path.lexists(self._moved.get(live, live)):
-                self._make_real(path, live)
-            return
-        text = os.readlink(path)
-        if text[0] == "/" or not is_within(path, self._work):  # else it moves with its target
-            target = os.path.normpath(os.path.join(os.path.dirname(path), text))
-            for work in {self._work, os.path.realpath(self._work)}:
-                if target.startswith(f"{work}/"):
-                    os.symlink(target.removeprefix(work), scratch := files.scratch_name(path))
-                    os.replace(scratch, path)
-
-    def _make_real(self, path: str, live: str) -> None:
-        """The command has moved or copied one of our links, and meant what it stands for."""
-        if is_foreign(live) or not is_within(live, self._project):
-            os.symlink(live, scratch := files.scratch_name(path))
-            os.replace(scratch, path)
-        elif live in self._moved or link_target(self._work + live) == live:
-            copy(self._moved.get(live, live), path)
-        else:
-            if is_folder(live):
-                os.unlink(path)
-            move(live, path)
-            self._moved[live] = path
-            self.written.append(os.path.relpath(live, self._project))
 
     def _empty(self, live_folder: str) -> None:
         with self._noting_faults():
@@ -121,7 +87,7 @@ class WriteBack:
         if os.path.basename(path) == "__pycache__":
             return shutil.rmtree(path)
         if live not in self._given_folders and not os.path.lexists(live):
-            names = [os.path.relpath(own, self._work + self._project) for own in _files_below(path)]
+            names = [os.path.relpath(own, self._work + self._project) for own in files_below(path)]
             if len(names) > _MOST_NAMES_OF_A_FOLDER:
                 names = [name, *(own for own in names if own.endswith(CODE))]
             with suppress(OSError):  # another disk, or another task was first
@@ -132,18 +98,20 @@ class WriteBack:
 
     def _is_as_given(self, path: str, name: str, *, by_time: bool = False) -> bool:
         if os.path.islink(path):
-            return link_target(path) in self._linked or os.readlink(path) == self._links.get(name)
-        if name not in self._files:
+            return link_target(path) in self._linked or os.readlink(path) == self._own_links.get(
+                name
+            )
+        if name not in self._copied:
             return not os.path.isfile(path)  # a socket, say
-        is_untouched = os.stat(path).st_mtime_ns == self._times[name]
-        return is_untouched or (not by_time and _has_digest(path, self._files[name][0]))
+        is_untouched = os.stat(path).st_mtime_ns == self._copied[name][1]
+        return is_untouched or (not by_time and _has_digest(path, self._copied[name][0]))
 
     def _is_made_anew(self, name: str) -> bool:
         """With its old content, in a folder that has been set aside."""
-        return name in self._files and not self._gone.isdisjoint(folders_above(name))
+        return name in self._copied and not self._gone.isdisjoint(folders_above(name))
 
     def _merge(self, path: str, live: str, name: str) -> None:
-        copied = self._files[name][0] if name in self._files else None
+        copied = self._copied[name][0] if name in self._copied else None
         if _are_equal(path, live) and name not in self._appended:
             os.unlink(path)
         elif (start := self._start_of_addition(path, live, name, copied)) is not None:
@@ -163,7 +131,7 @@ class WriteBack:
             return None
         if copied is None:
             return 0 if name in self._appended else None
-        start = self._archive.content(copied)
+        start = CodeArchive(self._execution.results).content(copied)
         if start is None or not (start or name in self._appended):
             return None
         return len(start) if _begins_with(path, start) and _begins_with(live, start) else None
@@ -193,7 +161,7 @@ class WriteBack:
 
     def _holds_a_copy(self, live: str) -> bool:
         """Then its removal has failed, or was of another folder by that name."""
-        paths, top = _files_below(self._work + live), self._work + self._project
+        paths, top = files_below(self._work + live), self._work + self._project
         return any(
             self._is_as_given(path, os.path.relpath(path, top), by_time=True) for path in paths
         )
@@ -209,17 +177,6 @@ class WriteBack:
 def _name_beside(path: str) -> str:
     stem, ending = os.path.splitext(path)
     return f"{stem}.{os.urandom(3).hex()}{ending}"
-
-
-def _files_below(top: str) -> Iterator[str]:
-    """Links to folders are among them."""
-    for folder, folders, names in os.walk(top):
-        yield from (f"{folder}/{name}" for name in names)
-        yield from filter(os.path.islink, (f"{folder}/{name}" for name in folders))
-
-
-def _links_below(top: str) -> Iterator[str]:
-    return filter(os.path.islink, _files_below(top))
 
 
 def _has_digest(path: str, digest: str | None) -> bool:
