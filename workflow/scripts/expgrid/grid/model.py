@@ -109,8 +109,10 @@ Condition = Annotated[dict[str, Annotated[Many[Text], Field(min_length=1)]], Fie
 
 
 class Resources(Section):
+    nodes: Whole = Field(1, ge=1, le=4096)
+    """On Slurm and OAR: how many hosts run the command, each with these gpus, cpus and mem."""
     gpus: Whole = Field(0, ge=0, le=4096)
-    """GPUs for each task, all on one host."""
+    """GPUs on each of the task's hosts."""
     gpu_type: Text | None = None
     """The GPU model, such as v100. Any model if unset."""
     gpu_mem: Memory | None = None
@@ -153,6 +155,8 @@ class Stage(Section):
         Literal["TERM", "INT", "HUP", "USR1", "USR2"], BeforeValidator(_signal_name)
     ] = "TERM"
     """The warning that the command gets before its time limit."""
+    signal_to: Literal["outermost", "all"] = "outermost"
+    """outermost: a process that handles the warning is left to stop its own children."""
     grace: (
         Annotated[float, PlainValidator(_grace), WithJsonSchema({"type": ["string", "number"]})]
         | None

@@ -9,11 +9,10 @@ from itertools import pairwise
 
 from expgrid.grid.quoting import Quoter
 from expgrid.grid.shell_syntax import annotate
+from expgrid.grid.stages import SET_BY_RUNNER
 from expgrid.grid.tasks import Task
 from expgrid.grid.template import Placeholder, Template
 
-# The runner sets these once the task has a host and its GPUs.
-_SET_BY_RUNNER = {"host": "EXPGRID_HOST", "gpu_ids": "EXPGRID_GPU_IDS"}
 # As an assignment, not as a program's argument. A ~ would no longer be expanded after ours.
 _SETS_PYTHON_PATH = re.compile(
     r"(?:^|[;&|({]|\b(?:export|env|then|do|else) )[ \t]*(?:\w+=[^\s;&|]*[ \t]+){0,20}?"
@@ -52,15 +51,15 @@ def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> 
             return part
         if part.kind == "check":
             return "\n(exit $?)"  # a plain command with the line's status, which `set -e` heeds
-        if part.kind == "place" and part.name in _SET_BY_RUNNER:
-            return quoter.variable(part, _SET_BY_RUNNER[part.name])
+        if part.kind == "place" and part.name in SET_BY_RUNNER:
+            return quoter.variable(part, SET_BY_RUNNER[part.name])
         return quoter.words(part, words(part))
 
     def in_environment(part: str | Placeholder) -> str:
         if isinstance(part, str):
             return part and shlex.quote(part)
-        if part.kind == "place" and part.name in _SET_BY_RUNNER:
-            return f'"${_SET_BY_RUNNER[part.name]}"'
+        if part.kind == "place" and part.name in SET_BY_RUNNER:
+            return f'"${SET_BY_RUNNER[part.name]}"'
         return shlex.quote(" ".join(words(part)))
 
     command = "".join(map(in_command, task.stage.command))

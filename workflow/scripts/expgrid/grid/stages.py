@@ -19,6 +19,17 @@ from expgrid.yamlfile.document import Document, Location
 COORDINATES = ("experiment", "variant", "replica")
 # Known only once a task has a folder and a host, so never part of its version.
 PLACES = ("dir", "python", "host", "gpu_ids")
+# Places too, unless the grid has an axis, a stage or a parameter of that name.
+YIELDING_PLACES = ("id", "port", "nodes", "node_rank", "master_addr")
+SET_BY_RUNNER = {
+    "host": "EXPGRID_HOST",
+    "gpu_ids": "EXPGRID_GPU_IDS",
+    "id": "EXPGRID_RUN_ID",
+    "port": "EXPGRID_PORT",
+    "nodes": "EXPGRID_NODES",
+    "node_rank": "EXPGRID_NODE_RANK",
+    "master_addr": "EXPGRID_MASTER_ADDR",
+}
 BUILT_IN = (*COORDINATES, *PLACES, "run", "args", "copy", "params")
 _TAKEN_STAGE_NAMES = ("store", "tables", "all", "seed", *BUILT_IN)
 _USUAL_NEEDS = {"train": "prepare", "eval": "train"}
@@ -174,10 +185,11 @@ class _Compiler:
             if slot.context == "escaped":
                 remedy = f"remove the backslash, or write {{{slot}}} for the braces themselves"
                 raise self._error(("command",), f"{slot} is escaped; {remedy}", slot)
-            if slot.context == "verbatim" and slot.name in ("host", "gpu_ids"):
+        for slot in placeholders(self._resolved(command, ("command",))):
+            if slot.context == "verbatim" and slot.kind == "place" and slot.name in SET_BY_RUNNER:
                 problem = f"{slot} cannot reach a quoted here-document; pass it through env"
                 raise self._error(("command",), problem, slot)
-        return shell_syntax.check_lines(self._resolved(command, ("command",)))
+        return shell_syntax.check_lines(command)
 
     def _path_under_dir(self, path: str, where: Location) -> str:
         relative = path.removeprefix("{dir}/")
@@ -201,7 +213,7 @@ class _Compiler:
         for slot in placeholders(template):
             if not self._resolve(slot):
                 dotted = (f"{slot.name.split('.')[0]}.{key}" for key in self._dotted_keys(slot))
-                remedy = suggest(slot.name, [*dotted] or sorted(self._known))
+                remedy = suggest(slot.name, [*dotted] or sorted({*self._known, *YIELDING_PLACES}))
                 problem = f"unknown placeholder {slot}; {remedy} (for the braces: {{{slot}}})"
                 raise self._error(where, problem, slot)
             modes = {"place": (), "folder": (), "param": ("raw", "hydra"), "args": ("hydra",)}
@@ -229,6 +241,8 @@ class _Compiler:
         elif tail in self._dotted_keys(slot):
             slot.key = tail
             slot.kind, slot.stage = ("param", "") if head == "params" else ("upstream", head)
+        elif name in YIELDING_PLACES:
+            slot.kind = "place"
         return bool(slot.kind)
 
     def _dotted_keys(self, slot: Placeholder) -> list[str]:

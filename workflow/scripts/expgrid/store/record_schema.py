@@ -116,6 +116,7 @@ class TaskFile(TypedDict):
     snapshot: NotRequired[str | None]
     outputs: list[str]
     git: str | None
+    nodes: NotRequired[int]
     gpus: int
     gpu_type: str | None
     gpu_mem: int | None
@@ -125,6 +126,8 @@ class TaskFile(TypedDict):
     sbatch: list[str]
     grace: float
     signal: str
+    signal_to: NotRequired[str]
+    """Absent where the task was launched by 0.1, which warned all."""
     slices: int
     retries: int
     on_timeout: str
