@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from expgrid.gpus.forecast import Shortage
+from expgrid.runner import world
 from expgrid.runner.command import Command
 from expgrid.runner.member_launch import Started
 from expgrid.runner.remote_attempt import RemoteAttempt
@@ -53,8 +54,7 @@ class Node:
 
     def spawn(self, variables: dict[str, str], seconds: float) -> Command | RemoteAttempt:
         """An attempt with this time limit, which waits for `proceed`. May raise NotStarted."""
-        env = {"PYTHONUNBUFFERED": "1"}  # or a killed trainer's last lines are lost
-        env |= os.environ | variables
+        env = world.inherited(self.task) | variables
         return Command.spawn(self.execution, self.task, env, self.descriptors())
 
     def adopt(self, attempt: Attempt) -> RemoteAttempt | None:

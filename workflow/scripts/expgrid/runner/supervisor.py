@@ -8,7 +8,7 @@ import time
 
 from expgrid.errors import abridge
 from expgrid.gpus.forecast import Shortage
-from expgrid.runner import diagnosis
+from expgrid.runner import diagnosis, world
 from expgrid.runner.attempt_watch import AttemptWatch
 from expgrid.runner.code.loading import hook_variables
 from expgrid.runner.command import Command, NotStarted
@@ -102,7 +102,9 @@ class Supervisor:
             elif changed := self._provenance.changed_inputs():
                 self._conclude("changed", f"{abridge(changed)} changed while it was queued")
             else:
-                self._see_through(self._start(gpus))
+                port = world.claim_port()
+                with port.claim:
+                    self._see_through(self._start(gpus, port.number))
         except NotStarted as refusal:
             if refusal.is_final:
                 self._conclude("submit", str(refusal))
@@ -123,7 +125,7 @@ class Supervisor:
         self._keeper.sleep(seconds)
         return self._watch.stop_request() is None
 
-    def _start(self, gpus: list[str]) -> Command | RemoteAttempt:
+    def _start(self, gpus: list[str], port: int) -> Command | RemoteAttempt:
         execution, task, record = self._execution, self._task, self._record
         os.makedirs(execution.out, exist_ok=True)
         files.remove(execution.file("exit"))
@@ -132,6 +134,7 @@ class Supervisor:
         if number > 1:
             execution.note(f"attempt {number} starts on {host}")
         variables = {
+            **world.variables(execution.id, port),
             **task["env"],
             **self._node.environment(gpus),
             "PWD": self._provenance.workdir,
