@@ -21,7 +21,7 @@ def test_a_warning_spares_the_filters_that_a_trainer_prints_through(tmp_path):
     trainer = "trap 'sleep 0.2; echo saved; exit' TERM; while :; do sleep 0.05; done"
     command = start(f"({trainer}) | grep -v DEBUG | cat > log", tmp_path)
     wait_for(lambda: names(command) >= {"sleep", "grep", "cat"})
-    command.send("TERM")
+    command.warn({"signal": "TERM", "signal_to": "outermost"})
     wait_for(lambda: not command.has_survivors())
     assert (tmp_path / "log").read_text() == "saved\n"
 
@@ -38,4 +38,4 @@ os.killpg(0, 9)
     assert subprocess.run([sys.executable, "-c", runner], start_new_session=True).returncode == -9
     wait_for(lambda: not killed.has_survivors(), timeout=30)
     assert kept.is_running()
-    kept.send("KILL")
+    kept.kill()

@@ -24,6 +24,8 @@ class Backend:
     is_submitted_by_snakemake = False
     can_run_teams = False
     """Its node has `start_members`."""
+    can_span_nodes = False
+    """Its node has `peers` and `address`."""
     can_chain = False
     """It honours `Allocation.after`, and has `wait_for_others`."""
 

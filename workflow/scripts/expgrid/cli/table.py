@@ -12,7 +12,7 @@ from expgrid.report.code_lines import waiting_line
 from expgrid.report.freshness import is_shown
 from expgrid.report.links_and_tables import write_tables
 from expgrid.report.measurements import Measurements
-from expgrid.report.tables.code_notes import DIFFERENT_CODE, OUTDATED, code_notes
+from expgrid.report.tables.code_notes import MARKS, code_notes
 from expgrid.report.tables.latex import as_latex
 from expgrid.report.tables.layout import Layout
 from expgrid.report.tables.pivot import Pivot
@@ -97,7 +97,7 @@ def _print(pivot: Pivot, arguments: Namespace) -> None:
         print(as_csv(pivot, transpose=bool(arguments.transpose)), end="")
         for note in code_notes(pivot):
             print(
-                f"warning: {printable(note.lstrip(DIFFERENT_CODE + OUTDATED).strip())}",
+                f"warning: {printable(note.lstrip(''.join(MARKS)).strip())}",
                 file=sys.stderr,
             )
         return

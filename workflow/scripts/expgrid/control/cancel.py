@@ -54,8 +54,8 @@ def _await_runner(execution: Execution) -> None:
     if leader is None or not (orphan := Command(leader)).has_survivors():
         return
     task = execution.task()  # its runner is dead, so the warning falls to us
-    orphan.send(task["signal"])
+    orphan.warn(task)
     deadline = time.monotonic() + (0 if execution.has("cancel-now") else task["grace"])
-    while orphan.has_survivors() and time.monotonic() < deadline:
+    while orphan.keep_warning(task) and time.monotonic() < deadline:
         time.sleep(0.05)
     orphan.kill()

@@ -15,6 +15,7 @@ from expgrid.control.progress import Progress
 from expgrid.plan.plan import Plan
 from expgrid.plan.unit import Unit
 from expgrid.quantities import format_duration
+from expgrid.report.endings import SAVED_NOTHING
 from expgrid.report.overview.forecast import recorded_cost
 from expgrid.report.text import printable
 from expgrid.store.record_schema import Record
@@ -37,7 +38,7 @@ class Display:
         if self._progress:
             self._progress.expect(plan, to_run)
         elif self._is_shown and to_run:
-            self._progress = Progress(plan, to_run, self._on_change)
+            self._progress = Progress(plan, to_run, self._on_change, _on_stall)
             self._ticker.start()
 
     def started(self, unit: Unit) -> None:
@@ -82,11 +83,18 @@ class Display:
         elif record["state"] == "failed" and not runs_here(unit.execution):
             # A local task's follower says so itself.
             say(failure_line(unit.execution, str(unit), record["reason"], record["detail"]))
+        elif record["state"] == "done" and record["detail"]:
+            say(f"{unit} {printable(_news(record) or '')}")
+
+
+def _on_stall(unit: Unit) -> None:
+    say(f"warning: {unit}: {SAVED_NOTHING}")
 
 
 def _news(record: Record) -> str | None:
     if record["state"] == "done":
-        return f"done in {format_duration(recorded_cost(record).seconds)}"
+        caveat = f"; {record['detail']}" if record["detail"] else ""
+        return f"done in {format_duration(recorded_cost(record).seconds)}{caveat}"
     if record["state"] == "failed":
         return f"failed ({record['reason']}): {record['detail']}"
     if record["state"] == "running":

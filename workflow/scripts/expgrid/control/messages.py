@@ -59,7 +59,8 @@ def _gpu_budget(project: Project, to_run: Sequence[Unit]) -> str:
     hours, unbounded = 0.0, 0
     for unit in to_run:
         resources, stage = project.resources(unit.task), unit.task.stage.settings
-        hours += resources.gpus * (resources.time or 0) * (stage.slices + stage.retries) / 3600
+        gpus = resources.gpus * resources.nodes
+        hours += gpus * (resources.time or 0) * (stage.slices + stage.retries) / 3600
         unbounded += bool(resources.gpus and resources.time is None)
     amount = f"{hours:,.0f}" if hours >= 100 else f"{hours:.3g}"
     if unbounded:

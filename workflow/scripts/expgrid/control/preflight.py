@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from expgrid.backends.answers import Unreachable
 from expgrid.backends.api import Backend, Scheduler
+from expgrid.backends.requests import TaskRequest
 from expgrid.control import code_policy
 from expgrid.control.agenda import Agenda
 from expgrid.errors import UserError, abridge
@@ -31,7 +33,9 @@ def validate(agenda: Agenda, to_run: Sequence[Unit]) -> list[str]:
             groups.setdefault(agenda.backend_of(unit), []).append(unit)
     for backend, units in groups.items():
         try:
-            warnings += backend.validate([agenda.request(unit) for unit in units])
+            requests = [agenda.request(unit) for unit in units]
+            _validate_nodes(backend, units, requests)
+            warnings += backend.validate(requests)
             _validate_teams(agenda, backend, units)
         except UserError as error:
             if invocation.is_real:
@@ -50,6 +54,20 @@ def preview(agenda: Agenda, to_run: Sequence[Unit]) -> Iterator[str]:
             allocation = agenda.allocation(unit)
             if allocation and (line := backend.preview(allocation)):
                 yield line
+
+
+def _validate_nodes(
+    backend: Backend, units: Sequence[Unit], requests: Sequence[TaskRequest[Any]]
+) -> None:
+    for unit, request in zip(units, requests, strict=True):
+        if request.resources.nodes > 1 and (unit.task.team or not backend.can_span_nodes):
+            problem = (
+                "workers and their trainers each run on one node; set nodes: 1"
+                if unit.task.team
+                else "only --profile slurm and --profile oar run a task on several nodes, and "
+                "not for a local stage; to try it here, set nodes: 1 in the site's stages"
+            )
+            raise UserError(f"{request.where('nodes')}: {problem}")
 
 
 def _validate_teams(agenda: Agenda, backend: Backend, units: Sequence[Unit]) -> None:

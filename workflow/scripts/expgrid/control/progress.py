@@ -20,9 +20,14 @@ class Progress:
     """It knows units by their execution's id, which stays the same from plan to plan."""
 
     def __init__(
-        self, plan: Plan, to_run: Sequence[Unit], on_change: Callable[[Unit, Record], None]
+        self,
+        plan: Plan,
+        to_run: Sequence[Unit],
+        on_change: Callable[[Unit, Record], None],
+        on_stall: Callable[[Unit], None],
     ) -> None:
-        self._on_change = on_change
+        self._on_change, self._on_stall = on_change, on_stall
+        self._stalled: set[str] = set()
         self._states: dict[str, State] = {}
         self._followed: dict[str, Record | None] = {}
         self._costs: dict[Unit, Cost] = {}
@@ -60,6 +65,10 @@ class Progress:
             if key not in self._followed or not (record := self.units[key].execution.record()):
                 return
             unit, self._followed[key] = self.units[key], record
+            since = record["history"][sum(bool(attempt.ended) for attempt in unit.history) :]
+            if key not in self._stalled and any("saved_nothing" in attempt for attempt in since):
+                self._stalled.add(key)
+                self._on_stall(unit)
             if (state := record["state"]) == self._states[key] or unit.had_failed_unseen(record):
                 return
             self._set(key, state)

@@ -33,6 +33,9 @@ class Tracker:
     def __init__(self, layout: Layout, trace: str) -> None:
         self._layout, self._trace = layout, trace
         self._kept = f"{os.environ['EXPGRID_RESULTS']}/{KEPT_FILES}"
+        # Over NFS, hosts that append to one file overwrite each other.
+        rank = os.environ.get("EXPGRID_NODE_RANK", "0")
+        self._log = LOG if rank == "0" else f"{LOG}.{rank}"
         self._releases = Releases()
         self._seen: set[tuple[str, str]] = set()
         self._counts: dict[str, int] = {}
@@ -78,7 +81,7 @@ class Tracker:
                 self._write(digest, content, os.O_EXCL, info.st_mode & 0o666)
 
     def log(self, *fields: str) -> None:
-        self._write(LOG, os.fsencode(FIELD_END.join(fields) + ENTRY_END), os.O_APPEND)
+        self._write(self._log, os.fsencode(FIELD_END.join(fields) + ENTRY_END), os.O_APPEND)
 
     def _opened(self, path: Any, _: str | None, flags: int) -> None:
         if isinstance(path, int) or (isinstance(path, str) and path.endswith(".pyc")):

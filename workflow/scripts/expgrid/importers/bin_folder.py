@@ -130,13 +130,16 @@ def main(place: str, own: str, action: str, *words: str) -> int:
 
 
 def _run(command: tuple[str, ...]) -> tuple[int, bool]:
-    """The runner warns every process of a task itself, so there is nothing to pass on."""
-    warnings = []
-    for name in STOP_SIGNALS:
-        signal.signal(signal.Signals[f"SIG{name}"], lambda number, _: warnings.append(number))
-    # Through a shell, which also runs scripts that have no #! line.
-    status = subprocess.call(["bash", "-c", '"$@"', "bash", *command], close_fds=False)
-    return 128 - status if status < 0 else status, bool(warnings)
+    """A handler here would shield the script from the warning, so signals are held instead."""
+    held = {signal.Signals[f"SIG{name}"] for name in STOP_SIGNALS}
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, held)
+    status = subprocess.call(
+        ["bash", "-c", '"$@"', "bash", *command],  # a shell also runs scripts with no #! line
+        close_fds=False,
+        preexec_fn=lambda: signal.pthread_sigmask(signal.SIG_SETMASK, usual),
+    )
+    return 128 - status if status < 0 else status, bool(held & signal.sigpending())
 
 
 def _execution(out: Path) -> Execution:

@@ -35,6 +35,9 @@ class AttemptSummary(Struct, gc=False):
     wrote: tuple[str, ...] = ()
     snapshot: str | None = None
     continues: bool = False
+    hosts: tuple[str, ...] = ()
+    saved_nothing: bool = False
+    trouble: str = ""
 
 
 class Summary(Struct, gc=False):

@@ -15,6 +15,7 @@ from expgrid.grid.runs import Run
 from expgrid.plan.inventory import State
 from expgrid.plan.plan import Plan
 from expgrid.plan.unit import Unit
+from expgrid.report.endings import troubled_sources
 from expgrid.report.lineage import Differences, Lineage, Lineages
 from expgrid.report.metrics import Metric, is_number, read_metrics
 from expgrid.report.states import worst
@@ -49,6 +50,8 @@ class Sample:
     """The files that have changed since."""
     mixed: set[str] = field(default_factory=set)
     """The files and packages that changed between the slices of a task."""
+    troubled: set[str] = field(default_factory=set)
+    """The tasks that crashed or were killed after their last warning."""
 
     @cached_property
     def mean(self) -> float | None:
@@ -74,6 +77,7 @@ class Sample:
             "replicas ran different scripts": self.differences.files,
             "replicas ran different releases": self.differences.packages,
             "slices ran different code": sorted(self.mixed),
+            "crashed or killed after the warning": sorted(self.troubled),
         }
         notes += [f"{words}: {', '.join(names)}" for words, names in remarks.items() if names]
         return "; ".join(notes)
@@ -88,6 +92,7 @@ class Measurements:
             unit: read_metrics(unit) for unit in plan.units if _standing(unit) == "done"
         }
         self.lineages = Lineages(plan)
+        self._troubled = troubled_sources(plan.units)
         taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS}
         self.axes = {a: f"axis.{a}" if a in taken else a for a in sorted(self.grid.file.axes)}
         """The column of each axis."""
@@ -139,6 +144,7 @@ class Measurements:
                 sample.lineages.add(self.lineages.of(unit))
                 sample.outdated.update(self.plan.code.outdated.get(unit, ()))
                 sample.mixed.update(self.lineages.between_any_slices(unit))
+                sample.troubled.update(self._troubled.get(unit, ()))
             else:
                 sample.left_out[self._flaw(unit, value)] += 1
         if len(sample.lineages) > 1:

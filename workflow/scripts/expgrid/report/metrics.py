@@ -14,6 +14,7 @@ from typing import Any, TypeGuard
 from expgrid.plan.unit import Unit
 from expgrid.report import conll
 from expgrid.report.text import without_terminal_codes
+from expgrid.runner.spread.protocol import unlabelled
 
 Metric = float | int | str
 """Text is a value that is not a number. It is shown, and never averaged."""
@@ -144,6 +145,7 @@ def _output_backwards(unit: Unit) -> Iterator[str]:
     except FileNotFoundError:
         return
     size, overlap = _FIRST_CHUNK_BYTES, ""
+    hosts = [host for attempt in unit.history for host in attempt.hosts]
     while end > start:
         with open(path, "rb") as log:
             log.seek(begin := max(end - size, start))
@@ -153,7 +155,7 @@ def _output_backwards(unit: Unit) -> Iterator[str]:
             line_end = re.search(rb"\r\n?|\n", chunk)
             chunk = chunk[line_end.end() :] if line_end else b""
         text = without_terminal_codes(re.sub(r"\r\n?", "\n", chunk.decode(errors="replace")))
-        yield (text := text + overlap)
+        yield (text := unlabelled(text, hosts) + overlap)
         overlap = text[: text.rfind("\n", 0, _LONGEST_MATCH) + 1]
         end -= len(chunk)
         size = min(4 * size, _LARGEST_CHUNK_BYTES) if chunk else 2 * size

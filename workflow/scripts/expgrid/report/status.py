@@ -10,6 +10,7 @@ from expgrid.grid.tasks import Task
 from expgrid.plan.changes import earlier_failure
 from expgrid.plan.inventory import ExecutionState
 from expgrid.plan.plan import Plan
+from expgrid.report.endings import stall
 
 
 @gc_paused()
@@ -27,7 +28,9 @@ def status_rows(plan: Plan, tasks: Sequence[Task]) -> list[dict[str, Any]]:
                 "dir": unit.execution.out if unit.stored else None,
                 "attempts": unit.summary.attempts if unit.summary else 0,
                 "version": task.version,
-                "detail": unit.detail or earlier_failure(plan, unit),
+                "detail": "; ".join(
+                    filter(None, [unit.detail or earlier_failure(plan, unit), stall(unit)])
+                ),
                 "outdated": sorted(plan.code.outdated.get(unit, ())),
                 **whereabouts(unit.stored),
             }
@@ -39,7 +42,11 @@ def whereabouts(stored: ExecutionState | None) -> dict[str, Any]:
     place: dict[str, Any] = {"job_id": None, "host": None, "gpus": []}
     if stored and stored.history and stored.state != "queued":
         last = stored.history[-1]
-        place = {"job_id": last.job_id, "host": last.host, "gpus": list(last.gpus)}
+        place = {
+            "job_id": last.job_id,
+            "host": ",".join(last.hosts) or last.host,
+            "gpus": list(last.gpus),
+        }
     if stored and stored.status:
         place |= {"job_id": stored.status.id, "host": stored.status.host or place["host"]}
     return place

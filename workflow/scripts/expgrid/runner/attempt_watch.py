@@ -7,14 +7,13 @@ from contextlib import suppress
 
 from expgrid.errors import UserError
 from expgrid.runner import diagnosis
-from expgrid.runner.command import Command
+from expgrid.runner.command import LEFTOVER_SECONDS, Command
 from expgrid.runner.lease_keeper import LeaseKeeper
 from expgrid.runner.node import Node
 from expgrid.runner.remote_attempt import Ending, RemoteAttempt, Wait
+from expgrid.runner.shell import KILLING
 from expgrid.store import files
 from expgrid.store.record_schema import Outcome, Record
-
-_LEFTOVER_SECONDS = 2
 
 
 class AttemptWatch:
@@ -35,7 +34,8 @@ class AttemptWatch:
             until_warning = deadline - grace - time.monotonic()
             if reason := self.stop_request() or ("timeout" if until_warning <= 0 else None):
                 self._note_warning(record, reason)
-                command.send(self._task["signal"])
+                command.warn(self._task)
+                self._node.warn_elsewhere()
             else:
                 self._keeper.sleep(until_warning)
         # Slurm signals children first, so the command may have answered before its leader knew.
@@ -48,7 +48,7 @@ class AttemptWatch:
         if attempt["outcome"] is not None:
             self.end_family(command, min(deadline - time.monotonic(), grace))
         elif command.has_survivors():
-            self.end_family(command, _LEFTOVER_SECONDS)
+            self.end_family(command, LEFTOVER_SECONDS)
 
         code = None if is_doubtful else self._execution.exit_code()
         if code is None and attempt["outcome"] is not None:
@@ -72,10 +72,11 @@ class AttemptWatch:
     def end_family(self, command: Command, patience: float) -> None:
         """Wait for every process, not only the shell, which may die while its child saves."""
         self._keeper.wait_while(
-            lambda: command.has_survivors() and not self._execution.has("cancel-now"), patience
+            lambda: command.keep_warning(self._task) and not self._execution.has("cancel-now"),
+            patience,
         )
         if command.has_survivors():
-            self._execution.note("killing the processes that are still running")
+            self._execution.note(KILLING)
         command.kill(self._keeper.sleep)
 
     def _note_warning(self, record: Record, reason: Outcome) -> None:

@@ -10,10 +10,14 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from expgrid.runner.shell import FILTERS, leader_script, start_script
+from expgrid.runner.shell import leader_script, start_script
+from expgrid.runner.warning import Outermost, is_filter
 from expgrid.store import processes
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import TaskFile
+
+LEFTOVER_SECONDS = 2
+"""For what a command leaves running when it ends unwarned."""
 
 
 class NotStarted(Exception):
@@ -32,27 +36,46 @@ class Command:
         """Without `child`, takes over a command that an earlier runner started."""
         self.leader = leader
         self._child = child
+        self._outermost: Outermost | None = None
 
     @classmethod
     def spawn(
-        cls, execution: Execution, task: TaskFile, env: dict[str, str], keep: tuple[int, ...]
+        cls,
+        execution: Execution,
+        task: TaskFile,
+        env: dict[str, str],
+        keep: tuple[int, ...],
+        script: str | None = None,
     ) -> Command:
         """Nothing runs until `proceed`. `keep` are descriptors for the command to hold open."""
-        leader, start = leader_script("bash"), start_script(execution, task, "bash")
+        script = script or start_script(execution, task, "bash")
         with (
             open(execution.file("stdout.log"), "ab") as stdout,
             open(execution.file("stderr.log"), "ab") as stderr,
         ):
-            child = subprocess.Popen(
-                ["bash", "-c", leader, task["label"], start, execution.file("exit")],
-                stdin=subprocess.PIPE,
-                stdout=stdout,
-                stderr=stderr,
-                cwd=env["PWD"],
-                env=env,
-                start_new_session=True,
-                pass_fds=keep,
-            )
+            logs = stdout.fileno(), stderr.fileno()
+            return cls.lead(task["label"], script, execution.file("exit"), env, logs, keep)
+
+    @classmethod
+    def lead(
+        cls,
+        label: str,
+        script: str,
+        exit_file: str,
+        env: dict[str, str],
+        logs: tuple[int, int] = (1, 2),
+        keep: tuple[int, ...] = (),
+    ) -> Command:
+        child = subprocess.Popen(
+            ["bash", "-c", leader_script("bash"), label, script, exit_file],
+            stdin=subprocess.PIPE,
+            stdout=logs[0],
+            stderr=logs[1],
+            cwd=env["PWD"],
+            env=env,
+            start_new_session=True,
+            pass_fds=keep,
+        )
         return cls(processes.identify(child.pid), child)
 
     def proceed(self) -> None:
@@ -74,27 +97,35 @@ class Command:
         code = self._child.returncode if self._child else None
         return 128 - code if code and code < 0 else code
 
-    def send(self, name: str) -> None:
+    def warn(self, task: TaskFile) -> None:
+        """Then call `keep_warning` until it has ended."""
         family = processes.family(self.leader)
-        # The leader first: it must know of the warning before the command can answer it.
+        if task.get("signal_to", "all") == "all":
+            due = [pid for pid, found in family.items() if not is_filter(pid, found.name)]
+        else:
+            self._outermost = Outermost(family, task["signal"])
+            due = self._outermost.due()
+        # Shells first: they must know of the warning before their commands can answer it.
+        for pid in sorted(due, key=lambda pid: (pid != self.leader["pid"], family[pid].born, pid)):
+            _signal(pid, task["signal"])
+
+    def keep_warning(self, task: TaskFile) -> bool:
+        """Returns whether any process is left."""
+        for pid in self._outermost.due() if self._outermost else ():
+            _signal(pid, task["signal"])
+        return self.has_survivors()
+
+    def strike(self) -> None:
+        """Kill the processes of this moment."""
+        family = processes.family(self.leader)
         for pid in sorted(family, key=lambda pid: (pid != self.leader["pid"], family[pid].born)):
-            if name == "KILL" or not _is_filter(pid, family[pid].name):
-                _signal(pid, name)
+            _signal(pid, "KILL")
 
     def kill(self, sleep: Callable[[float], None] = time.sleep) -> None:
         """Again and again, since its processes may be forking."""
         while self.has_survivors():
-            self.send("KILL")
+            self.strike()
             sleep(0.05)
-
-
-def _is_filter(pid: int, name: str) -> bool:
-    """Without its filter, a trainer would die at its next print, before it has saved."""
-    if name not in FILTERS:
-        return False
-    with suppress(OSError):
-        return os.readlink(f"/proc/{pid}/fd/0").startswith("pipe:")
-    return True
 
 
 def _signal(pid: int, name: str) -> None:

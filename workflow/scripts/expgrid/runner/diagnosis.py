@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import signal
 
+from expgrid.runner.spread.protocol import unlabelled
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Attempt, Reason
@@ -15,6 +16,11 @@ _GPU_MEMORY = (
     r"|RESOURCE_EXHAUSTED: Out of memory|OOM when allocating tensor"
 )
 _HOST_MEMORY = r"^[\w.]*MemoryError\b|std::bad_alloc|[Cc]an(?:not|'t) allocate memory"
+KERNEL_KILLED = "the kernel has killed a process on this host for lack of memory"
+_CLOSED_PIPE = (
+    "a reader such as head closed its pipe early, and any failure in a pipe counts; "
+    "if that is meant, write (first || true) | head"
+)
 # Only the end counts: a search for the largest batch logs errors that it survives.
 _LAST_LINES = 12
 
@@ -32,12 +38,15 @@ def diagnose(
     lines = files.tail(
         execution.file("stderr.log"), _LAST_LINES, attempt["log_offsets"]["stderr.log"]
     )
-    text = "\n".join(lines)
+    text = unlabelled("\n".join(lines), attempt.get("hosts", ()))
+    kernel_killed |= KERNEL_KILLED in text
     if re.search(_GPU_MEMORY, text):
         return "gpu-oom", "ran out of GPU memory"
-    was_killed = code == 128 + signal.SIGKILL or "killed" in text.lower()
+    was_killed = code == 128 + signal.SIGKILL or "killed" in text.replace(KERNEL_KILLED, "").lower()
     if (kernel_killed and was_killed) or re.search(_HOST_MEMORY, text, re.MULTILINE):
         return "oom", "ran out of host memory"
+    if code == 128 + signal.SIGPIPE:
+        return "exit", f"exit status {code} (SIGPIPE): {_CLOSED_PIPE}"
     if code - 128 in list(signal.Signals):
         return "exit", f"exit status {code} ({signal.Signals(code - 128).name})"
     return "exit", f"exit status {code}"

@@ -13,6 +13,7 @@ from expgrid.runner.command import Command
 from expgrid.runner.member_launch import Started
 from expgrid.runner.remote_attempt import RemoteAttempt
 from expgrid.runner.remote_attempt import Wait as Wait
+from expgrid.runner.spread.protocol import Peer
 from expgrid.store.execution import Execution
 from expgrid.store.processes import Identity, hostname
 from expgrid.store.record_schema import Attempt, Outcome, Record, TaskFile
@@ -52,6 +53,14 @@ class Node:
         """Where the reserved GPUs are."""
         return hostname()
 
+    def peers(self, gpus: list[str], agent: list[str]) -> list[Peer]:
+        """The hosts of a task that has several, this one first. May raise NotStarted."""
+        raise NotImplementedError
+
+    def address(self) -> str:
+        """At which the other hosts reach this one."""
+        raise NotImplementedError
+
     def spawn(self, variables: dict[str, str], seconds: float) -> Command | RemoteAttempt:
         """An attempt with this time limit, which waits for `proceed`. May raise NotStarted."""
         env = world.inherited(self.task) | variables
@@ -77,6 +86,9 @@ class Node:
 
     def started(self, leader: Identity) -> None:
         """The command is about to run, as this process and its family."""
+
+    def warn_elsewhere(self) -> None:
+        """Pass the warning to what the command has itself started on other hosts."""
 
     def release(self) -> None:
         """Undo `reserve`."""

@@ -9,6 +9,7 @@ from contextlib import suppress
 
 from expgrid.errors import abridge, describe
 from expgrid.hook.layout import Layout
+from expgrid.runner import aftermath
 from expgrid.runner.code.scripts import Scripts
 from expgrid.runner.code.trace import Trace, keep_files
 from expgrid.runner.code.workdir import LEDGER, Builder, SnapshotGone, skipped_links, workdir_of
@@ -69,6 +70,7 @@ class Provenance:
             attempt["snapshot"] = snapshot
         if _holds_something(self._execution.out):
             attempt["continues"] = True
+        aftermath.note_start(self._execution, self._task, attempt)
         if "hook" in self._task:
             attempt["code"] = [self._add({"files": [*digests.items()]})] if digests else []
 
@@ -84,7 +86,12 @@ class Provenance:
             detail = "; ".join(notes)
         elif notes:
             self._execution.note("; ".join(notes))
-        verdict.conclude(self._execution, record, self._task, outcome, detail, ended)
+        remarks = []
+        if record["state"] == "running":
+            remarks = aftermath.note_end(
+                self._execution, self._task, record["history"][-1], outcome
+            )
+        verdict.conclude(self._execution, record, self._task, outcome, detail, ended, remarks)
         self._discard_trace()
 
     def _gather(self, record: Record, *, has_ended_well: bool = False) -> Iterator[str]:

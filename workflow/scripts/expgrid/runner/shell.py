@@ -8,14 +8,20 @@ from expgrid.runner.signals import STOP_SIGNALS
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import TaskFile
 
+# Notes in the command's log, which `runner.aftermath` reads: it is all that comes back from
+# every container and node.
+ENDED_AFTER_WARNING = "after the warning, the command ended with status"
+KILLING = "killing the processes that are still running"
+
 # With this trap the shell lets the current line save, and then runs no further line.
-STRICT_SHELL = f"""set -e
+_STRICT = f"""set -e
 command set -o pipefail 2>/dev/null || true
 shopt -s inherit_errexit 2>/dev/null || true
-trap 'exit 143' {" ".join(STOP_SIGNALS)}
+trap '%sexit 143' {" ".join(STOP_SIGNALS)}
 """
+STRICT_SHELL = _STRICT % f'echo "[expgrid] {ENDED_AFTER_WARNING} $?" >&2 || :; '
 
-
+SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
 FILTERS = ("tee", "cat", "grep", "egrep", "sed", "awk", "gawk", "mawk", "ts", "tr", "cut", "gzip")
 
 # In a container: bash if the image has it. The script comes in a variable, as it may hold secrets.
@@ -47,7 +53,7 @@ def start_script(execution: Execution, task: TaskFile, shell: str) -> str:
     """The site's setup, and then the command inside the site's wrapper."""
     script, wrapper = shlex.quote(execution.file("command.sh")), task["wrapper"].strip()
     last_line = f"{wrapper} {shell} {script}" if wrapper else f". {script}"
-    return f"{STRICT_SHELL}{task['setup']}\n{last_line}"
+    return f"{_STRICT % ''}{task['setup']}\n{last_line}"
 
 
 def portable_start(execution: Execution, task: TaskFile, variables: dict[str, str]) -> str:

@@ -17,6 +17,7 @@ from expgrid.runner.node import Node, node_for
 from expgrid.runner.orphan_killer import OrphanKiller
 from expgrid.runner.provenance import Provenance
 from expgrid.runner.remote_attempt import RemoteAttempt
+from expgrid.runner.spawning import spawn
 from expgrid.runner.wait_notice import WaitNotice
 from expgrid.store import files
 from expgrid.store.execution import LOGS, Execution
@@ -58,7 +59,7 @@ class Supervisor:
             return self._leave()
         except BaseException:
             if self._command:
-                self._command.send("KILL")
+                self._command.strike()
             raise
         finally:
             self._keeper.end()
@@ -133,18 +134,13 @@ class Supervisor:
         number, host = record["attempts"] + 1, self._node.host()
         if number > 1:
             execution.note(f"attempt {number} starts on {host}")
-        variables = {
-            **world.variables(execution.id, port),
-            **task["env"],
-            **self._node.environment(gpus),
+        common = {
             "PWD": self._provenance.workdir,
-            "EXPGRID_HOST": host,
-            "EXPGRID_GPU_IDS": ",".join(gpus),
             "EXPGRID_ATTEMPT": str(number),
             "EXPGRID_MEM_MB": str(record["mem"] or ""),
             **hook_variables(scripts),
         }
-        command = self._node.spawn(variables, self._time_limit())
+        command, hosts = spawn(self._node, gpus, port, common, self._time_limit())
         if isinstance(command, Command):
             self._command = command
             if self._token is not None or self._node.is_the_rules_job:  # local work is adopted
@@ -164,6 +160,8 @@ class Supervisor:
             "log_offsets": {log: files.size(execution.file(log)) for log in LOGS},
             "process": command.leader,
         }
+        if len(hosts) > 1:
+            attempt["hosts"] = hosts
         self._provenance.note_start(attempt, scripts)
         record["history"].append(attempt)
         record["attempts"] = number

@@ -45,6 +45,13 @@ class Attempt(TypedDict):
     snapshot: NotRequired[str]
     continues: NotRequired[bool]
     """Earlier attempts had left something in its folder."""
+    hosts: NotRequired[list[str]]
+    """By rank, if there were several. Each held as many GPUs as the first."""
+    dir_digest: NotRequired[str]
+    """Of its folder at the start, while a slice runs."""
+    saved_nothing: NotRequired[bool]
+    trouble: NotRequired[str]
+    """What went wrong after the warning before its time limit."""
 
 
 class Record(TypedDict):

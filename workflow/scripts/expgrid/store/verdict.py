@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import time
+from collections.abc import Sequence
 
 from expgrid.errors import abridge
 from expgrid.quantities import format_duration, format_memory
@@ -22,11 +23,13 @@ def conclude(
     outcome: Outcome,
     detail: str = "",
     ended: float | None = None,
+    remarks: Sequence[str] = (),
 ) -> None:
     """Update and save the record. The outcome "done" means exit 0; outputs are checked here."""
     is_last_slice = record["slices_used"] + 1 >= task["slices"]
     has_run = record["state"] == "running"
-    caveat = detail if outcome == "done" else ""
+    ended_by_itself = outcome == "done"
+    caveat = "; ".join(filter(None, [detail if ended_by_itself else "", *remarks]))
     if task["team"] and (cue := team.cue(execution)) and cue.outcome == outcome:
         detail = cue.detail
     if outcome == "timeout":
@@ -38,6 +41,8 @@ def conclude(
             outcome = "done"
     if outcome == "done" and (missing := missing_outputs(execution, task)):
         outcome, detail = "missing-output", f"ended without writing {abridge(missing)}"
+    if has_run and ended_by_itself and outcome == "done":
+        record["history"][-1].pop("saved_nothing", None)  # it had nothing left to do
     close_attempt(record, outcome, ended)
     if task["team"] and _conclude_member(execution, record, task["team"], outcome, detail):
         return
@@ -50,6 +55,7 @@ def conclude(
         record["slice_seconds"] = 0
         if task["slices"] > 1:
             detail += f" in slice {record['slices_used']} of {task['slices']}"
+        detail = "; ".join([detail, *remarks])
         if is_last_slice:
             record["state"], record["reason"] = "failed", outcome
             detail += "; no slices are left" if task["slices"] > 1 else ""

@@ -46,6 +46,7 @@ _SUSPECTS = {
 
 class OarBackend(Scheduler):
     name = "oar"
+    can_span_nodes = True
 
     def __init__(self) -> None:
         self._placer = Placer()

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import os
 import re
+import shlex
 import signal
+import socket
 import time
 from contextlib import suppress
 
@@ -13,6 +15,7 @@ from expgrid.gpus.probe import BY_BUS, ProbeError, probe
 from expgrid.quantities import format_duration
 from expgrid.runner.command import NotStarted
 from expgrid.runner.node import Node, Wait
+from expgrid.runner.spread.protocol import Peer
 from expgrid.store import files
 from expgrid.store.execution import ENVIRONMENT_FILE, Execution
 from expgrid.store.folder import Store
@@ -41,7 +44,7 @@ class OarNode(Node):
         with suppress(KeyError, OSError):  # written before the site's prologue
             self._began = min(self._began, os.stat(os.environ["OAR_NODEFILE"]).st_mtime)
         self._walltime = float(os.environ.get("OAR_JOB_WALLTIME_SECONDS") or math.inf)
-        self._is_warned = False
+        self._is_warned = self._is_isolated = False
         signal.signal(CHECKPOINT_SIGNAL, self._on_checkpoint)
 
     def job_id(self) -> str | None:
@@ -58,12 +61,13 @@ class OarNode(Node):
         if not (wanted := self.task["gpus"]):
             return []
         way, name = self.task["settings"]["gpu_devices"], self.task["settings"]["device_property"]
-        announced, granted = super().reserve(wait), _granted(name)
+        announced, granted = super().reserve(wait), next(iter(_granted(name).values()), [])
         count = len(granted) or wanted
         if way == "environment" or (way == "auto" and announced and _agree(announced, granted)):
             devices, source = announced or [], "CUDA_VISIBLE_DEVICES"
         elif way == "isolated" or (way == "auto" and _sees_only(count)):
             devices, source = [str(index) for index in range(count)], "OAR"
+            self._is_isolated = True
         else:
             devices, source = granted, f"the property {name} of its resources"
         if len(devices) < wanted:
@@ -72,6 +76,31 @@ class OarNode(Node):
                 "gpu_request, gpu_devices and device_property in config/sites.yaml"
             )
         return devices[:wanted]
+
+    def peers(self, gpus: list[str], agent: list[str]) -> list[Peer]:
+        # environment.sh sends its output to the runner's log, but the agent's is for the relay.
+        restore = ["bash", "-c", 'exec "$@" >&3 2>&4 3>&- 4>&-', "agent", *agent]
+        prepared = shlex.join(["bash", self.execution.file(ENVIRONMENT_FILE), *restore])
+        remote = shlex.join(["exec", "bash", "-c", f"exec {prepared} 3>&1 4>&2"])
+        granted, wanted = _granted(self.task["settings"]["device_property"]), self.task["gpus"]
+        peers = []
+        for host, own in granted.items():
+            if not peers:
+                peers.append(Peer(host, gpus, agent))
+            elif wanted and not self._is_isolated and len(own) < wanted:
+                raise NotStarted(f"cannot tell the job's GPUs on {host}; check device_property")
+            else:
+                devices = gpus if self._is_isolated else own[:wanted]
+                peers.append(Peer(host, devices, ["oarsh", host, remote]))
+        return peers
+
+    def address(self) -> str:
+        """OAR's own name for it is the one by which OAR reaches it."""
+        name = next(iter(_granted("")), "")
+        try:
+            return socket.gethostbyname(name)
+        except OSError:
+            return self.host()
 
     def environment(self, gpus: list[str]) -> dict[str, str]:
         return super().environment(gpus) | BY_BUS
@@ -126,17 +155,20 @@ class OarNode(Node):
         self._is_warned = True
 
 
-def _granted(device_property: str) -> list[str]:
-    """The indices of the job's GPUs on its first host, where the command runs."""
+def _granted(device_property: str) -> dict[str, list[str]]:
+    """The indices of the job's GPUs by host. The runner is on the first."""
     try:
         with open(os.environ.get("OAR_RESOURCE_PROPERTIES_FILE", ""), errors="replace") as file:
             rows = [dict(re.findall(r"""(\w+)\s*=\s*['"]([^'"]*)""", line)) for line in file]
     except OSError:
-        return []
-    here = [row for row in rows if row.get("network_address") == rows[0].get("network_address")]
-    values = (row.get(device_property, "") for row in here)
-    found = (re.fullmatch(r"(?:/dev/nvidia)?(\d+)", value) for value in values)
-    return sorted({index[1] for index in found if index}, key=int)
+        return {}
+    indices: dict[str, set[str]] = {}
+    for row in filter(None, rows):
+        found = re.fullmatch(r"(?:/dev/nvidia)?(\d+)", row.get(device_property, ""))
+        indices.setdefault(row.get("network_address", ""), set()).update(
+            found.groups() if found else ()
+        )
+    return {host: sorted(own, key=int) for host, own in indices.items()}
 
 
 def _agree(announced: list[str], granted: list[str]) -> bool:

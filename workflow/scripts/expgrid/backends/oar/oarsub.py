@@ -18,6 +18,7 @@ _SHORTEST_WALLTIME_SECONDS = 120
 # Between the end of the command's grace and OAR's kill, for the runner to write its record.
 _RECORD_SECONDS = 5
 _LONGEST_NAME = 100
+_HOSTS = r"\b(?:nodes|host|network_address)\s*"
 
 
 class Placement(NamedTuple):
@@ -79,8 +80,11 @@ def _resources(task: TaskFile) -> str:
     parts = re.fullmatch(r"\s*(\{.*\})?\s*/?([^{}+]*)", request)
     # Left to itself, OAR may take two GPUs from two hosts.
     is_divisible = task["gpus"] > 1 or ("{cpus}" in template and (task["cpus"] or 1) > 1)
-    if parts and is_divisible and not re.search(r"\b(nodes|host|network_address)\s*=", parts[2]):
-        request = f"{parts[1] or ''}/nodes=1/{parts[2]}"
+    nodes = task.get("nodes", 1)
+    if parts and (is_divisible or nodes > 1) and not re.search(rf"{_HOSTS}=", parts[2]):
+        request = f"{parts[1] or ''}/nodes={nodes}/{parts[2]}"
+    elif nodes > 1:  # where this finds nothing, the runner refuses a job that has too few
+        request = re.sub(rf"({_HOSTS}=\s*)1\b", rf"\g<1>{nodes}", request, count=1)
     if seconds := walltime(task):
         request += f",walltime={seconds // 3600}:{seconds // 60 % 60:02}:{seconds % 60:02}"
     return request

@@ -53,7 +53,7 @@ class Placer:
         except Unreachable as error:
             raise TryLater(f"cannot count your long jobs: {error}") from None
         hosts: tuple[str, ...] = ()
-        if task["gpus"] and task["settings"]["prefer_hosts"]:
+        if task["gpus"] and task["settings"]["prefer_hosts"] and task.get("nodes", 1) == 1:
             with suppress(Unreachable):  # a preference is no reason to wait
                 hosts = self._preferred_hosts(task)
         return Placement(is_besteffort, hosts)

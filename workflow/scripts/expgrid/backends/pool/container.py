@@ -16,7 +16,9 @@ from expgrid.backends.pool.protocol import quote_path, shell_source
 from expgrid.backends.pool.task_settings import Mount, Settings
 from expgrid.errors import UserError
 from expgrid.runner.code.workdir import workdir_of
-from expgrid.runner.shell import CHOOSE_SHELL, FILTERS, RUN_START
+from expgrid.runner.shell import CHOOSE_SHELL, FILTERS, KILLING, RUN_START, SHELLS
+from expgrid.runner.signals import STOP_SIGNALS
+from expgrid.runner.warning import bit
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import TaskFile
 
@@ -36,10 +38,18 @@ def new_name(task: TaskFile) -> str:
     return f"{PREFIX}{readable}-{os.urandom(4).hex()}"
 
 
-def entry_script(signal: str) -> str:
-    constants = f"start={quote(RUN_START)} filters={quote(' '.join(FILTERS))}"
-    entry = f"{constants}\n{shell_source('entry.sh')}"
-    if signal == "INT":  # entry.sh then needs bash, which with --posix reads no BASH_ENV
+def warning_constants(signal: str) -> str:
+    """For outermost.sh."""
+    return f"shells='{' '.join(SHELLS)}' caught={bit(signal)} all={sum(map(bit, STOP_SIGNALS))}"
+
+
+def entry_script(task: TaskFile) -> str:
+    texts = {"start": RUN_START, "filters": " ".join(FILTERS), "killing": f"[expgrid] {KILLING}"}
+    parts = [" ".join(f"{name}={quote(text)}" for name, text in texts.items())]
+    if task.get("signal_to") == "outermost":
+        parts += [warning_constants(task["signal"]), shell_source("outermost.sh")]
+    entry = "\n".join([*parts, shell_source("entry.sh")])
+    if task["signal"] == "INT":  # entry.sh then needs bash, which with --posix reads no BASH_ENV
         in_bash = 'exec "$EXPGRID_SHELL" --posix -c "$script" "$0" "$@"'
         entry = f'script={quote(entry)}\n[ "$EXPGRID_SHELL" = sh ] || {in_bash}\neval "$script"'
     return f"{CHOOSE_SHELL}\n{entry}"
@@ -111,7 +121,7 @@ fi"""
                 shlex.join(options),
                 *map(_mount_option, self._mounts(task)),
                 shlex.join([*settings["docker_args"], settings["image"]]),
-                shlex.join(["-c", entry_script(task["signal"]), task["label"], *arguments]),
+                shlex.join(["-c", entry_script(task), task["label"], *arguments]),
             ]
         )
 

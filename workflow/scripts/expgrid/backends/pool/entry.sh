@@ -26,13 +26,14 @@ list_processes() {
         to_warn="$to_warn $pid"
     done
 }
+note_killing() { [ -z "$everyone" ] || [ -z "$killing" ] || echo "$killing" >>"${logs}stderr.log"; }
 keep_time() {
     read -r alarm _ </proc/self/stat
     # `docker stop` signals process 1 alone. A command's own `kill 0` reaches us too.
     trap 'is_from_inside=1' TERM
     trap '[ -n "$is_from_inside" ] || request=preempted' ALRM
     trap '' HUP USR1 USR2
-    kill_at= request= is_from_inside= noted=0
+    kill_at= request= is_from_inside= has_killed= known= warned= noted=0
     while nap; read_clock; do
         [ ! -e "$trace.stop" ] || read -r request <"$trace.stop"
         [ "$warn_at" -lt 0 ] || [ "$now" -lt "$warn_at" ] || request=${request:-timeout}
@@ -40,9 +41,18 @@ keep_time() {
             settle "$request"
             kill_at=$((now + grace))
             list_processes
-            [ "$request" = kill ] || kill -s "$signal" $to_warn 2>/dev/null
+            if [ -n "$caught" ]; then
+                survey
+            elif [ "$request" != kill ]; then
+                kill -s "$signal" $to_warn 2>/dev/null
+            fi
+        fi
+        if [ -n "$known" ] && [ "$request" != kill ]; then
+            list_due
+            kill -s "$signal" $to_warn 2>/dev/null
         fi
         if [ "$request" = kill ] || [ "$now" -ge "${kill_at:-$((now + 1))}" ]; then
+            [ -n "$has_killed" ] || { has_killed=1 && list_processes && note_killing; }
             kill -s KILL -- -1 2>/dev/null || kill -9 -1 2>/dev/null
         fi
         [ $((now - noted)) -lt 3000 ] || { noted=$now && echo "$now" >>"$trace.clock"; }
@@ -74,5 +84,6 @@ while list_processes; [ -n "$everyone" ] && [ "$now" -lt "$last" ]; do
     nap
     read_clock
 done
+note_killing
 echo "$now" >>"$trace.clock"
 exit "$status"

@@ -58,6 +58,7 @@ _LIFT_TRIES = 10
 class SlurmBackend(Scheduler):
     name = "slurm"
     can_run_teams = True
+    can_span_nodes = True
     can_chain = True
 
     def __init__(self) -> None:

@@ -15,7 +15,8 @@ def task_geometry(group: Sequence[Member]) -> dict[str, object]:
     gpus = task["gpus"] and ":".join(filter(None, [model, str(task["gpus"])]))
     common = {"ntasks": len(group), "cpus-per-task": task["cpus"]}
     if len(group) == 1:
-        return {"nodes": 1, **common, "mem": mem and f"{mem}M", "gres": gpus and f"gpu:{gpus}"}
+        each = {"mem": mem and f"{mem}M", "gres": gpus and f"gpu:{gpus}"}
+        return {"nodes": (nodes := task.get("nodes", 1)), **common, "ntasks": nodes, **each}
     per_cpu = mem and f"{math.ceil(mem / (task['cpus'] or 1))}M"
     return {**common, "mem-per-cpu": per_cpu, "gpus-per-task": gpus}
 

@@ -8,12 +8,14 @@ import re
 import subprocess
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 from expgrid.backends.slurm.geometry import srun_line
 from expgrid.runner.command import NotStarted
 from expgrid.runner.member_launch import Started, member_line
 from expgrid.runner.node import Node, Wait
+from expgrid.runner.spread.protocol import Peer
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Record, TaskFile
@@ -64,6 +66,29 @@ class SlurmNode(Node):
 
     def job_id(self) -> str | None:
         return os.environ.get("SLURM_JOB_ID")
+
+    def peers(self, gpus: list[str], agent: list[str]) -> list[Peer]:
+        if self.task["gpus"]:
+            self.confirm_gpus()
+        here = os.environ.get("SLURMD_NODENAME", "")
+        names = _describe("hostnames", os.environ.get("SLURM_JOB_NODELIST", "")).split()
+        srun = ["srun", "--export=ALL", "--mpi=none", "--nodes=1", "--ntasks=1"]
+        srun.append(f"--cpus-per-task={self.task['cpus'] or 1}")
+        theirs: list[str] | None = None if self.task["gpus"] else []
+        others = (Peer(n, theirs, [*srun, f"--nodelist={n}", *agent]) for n in names if n != here)
+        return [Peer(here, gpus, agent), *others]
+
+    def address(self) -> str:
+        """Slurm's names for its nodes need not be known to any name server."""
+        found = re.search(r"\bNodeAddr=(\S+)", _describe_node())
+        return found[1] if found else self.host()
+
+    def warn_elsewhere(self) -> None:
+        """The steps of a script that spreads itself by srun. Slurm signals all their processes."""
+        if self.task.get("nodes", 1) == 1 and os.environ.get("SLURM_JOB_NUM_NODES", "1") != "1":
+            line = ["scancel", f"--signal={self.task['signal']}", self.job_id() or ""]
+            with suppress(OSError, subprocess.TimeoutExpired):
+                subprocess.run(line, capture_output=True, timeout=_MARGIN_SECONDS)
 
     def start_members(
         self, members: Sequence[Member], token: str, env: dict[str, str]

@@ -136,5 +136,5 @@ def _key(unit: Unit, by: Collection[str] | None) -> tuple[str, ...]:
 def _gpus(unit: Unit, asked: Resources) -> tuple[int, str | None]:
     """What it had, once it has run: a site or cpu=true may have changed the request."""
     if unit.state in ("done", "running") and unit.history:
-        return len(unit.history[-1].gpus), asked.gpu_type
-    return asked.gpus, asked.gpu_type
+        return len(unit.history[-1].gpus) * (len(unit.history[-1].hosts) or 1), asked.gpu_type
+    return asked.gpus * asked.nodes, asked.gpu_type

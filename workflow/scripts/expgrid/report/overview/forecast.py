@@ -65,7 +65,8 @@ def recorded_cost(record: Record) -> Cost:
     """For a record that a live launch has just read, so an open attempt is still going on."""
     history = record["history"]
     seconds = sum((attempt["ended"] or time.time()) - attempt["started"] for attempt in history)
-    return Cost(max(seconds, 0), len(history[-1]["gpus"]) if history else 0)
+    gpus = len(history[-1]["gpus"]) * (len(history[-1].get("hosts", ())) or 1) if history else 0
+    return Cost(max(seconds, 0), gpus)
 
 
 def time_left_line(plan: Plan, units: Sequence[Unit]) -> str | None:

@@ -16,6 +16,7 @@ from expgrid.plan.plan import Plan
 from expgrid.plan.unit import Unit
 from expgrid.quantities import count
 from expgrid.report.code_lines import code_lines, waiting_line
+from expgrid.report.endings import ending_lines
 from expgrid.report.overview.failures import Cause, failures_by_cause
 from expgrid.report.overview.forecast import rough_duration, time_left_line
 from expgrid.report.overview.matrix import Matrix, progress_matrix, states_by_stage
@@ -66,7 +67,7 @@ class Screen:
             self._units = [unit for unit in plan.units if unit in chosen]
         self._causes = failures_by_cause(self._units)
         self._heading = list(self._totals())
-        self._notices = [Text(line, "yellow") for line in self._code_lines()]
+        self._notices = [Text(line, "yellow") for line in self._notice_lines()]
 
     def lines(self, width: int, room: Room) -> list[Text]:
         lines = list(self._heading)
@@ -90,8 +91,9 @@ class Screen:
         if time_left := time_left_line(plan, self._units):
             yield Text(time_left)
 
-    def _code_lines(self) -> Iterator[str]:
+    def _notice_lines(self) -> Iterator[str]:
         yield from code_lines(self._plan, self._units)
+        yield from map(printable, ending_lines(self._units))
         failures: dict[str, list[str]] = {}
         for unit in self._units:
             if failure := earlier_failure(self._plan, unit):

@@ -39,7 +39,8 @@ def spans(stored: ExecutionState | None) -> Iterator[Span]:
         elif end is None:  # it counts until its last sign of life, not until today
             end = stored.execution.lease().holder().beat
             state = "running" if stored.is_live else state
-        yield Span(attempt.started, max(end, attempt.started), len(attempt.gpus), state)
+        gpus = len(attempt.gpus) * (len(attempt.hosts) or 1)
+        yield Span(attempt.started, max(end, attempt.started), gpus, state)
 
 
 def gpu_hours(attempts: Iterable[Span]) -> float:

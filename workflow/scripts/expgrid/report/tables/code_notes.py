@@ -1,4 +1,4 @@
-"""What a table says about the code behind its numbers."""
+"""What a table says about how its numbers were made."""
 
 from __future__ import annotations
 
@@ -8,13 +8,14 @@ from expgrid.errors import abridge
 from expgrid.report.measurements import Sample
 from expgrid.report.tables.pivot import Pivot
 
-DIFFERENT_CODE, OUTDATED = "‡", "§"
+DIFFERENT_CODE, OUTDATED, TROUBLED = MARKS = "‡", "§", "¶"
 _MOST_NAMES = 8
 
 
 def code_marks(sample: Sample) -> str:
     is_mixed = sample.differences.names or sample.mixed
-    return DIFFERENT_CODE * bool(is_mixed) + OUTDATED * bool(sample.outdated)
+    marks = zip(MARKS, (is_mixed, sample.outdated, sample.troubled), strict=True)
+    return "".join(mark for mark, applies in marks if applies)
 
 
 def code_notes(pivot: Pivot) -> Iterator[str]:
@@ -22,11 +23,13 @@ def code_notes(pivot: Pivot) -> Iterator[str]:
     files = {path for sample in samples for path in sample.differences.files}
     packages = {package for sample in samples for package in sample.differences.packages}
     mixed = {name for sample in samples for name in sample.mixed}
+    troubled = {name for sample in samples for name in sample.troubled}
     remarks = {
         f"{OUTDATED} Outdated, by changes to": {path for s in samples for path in s.outdated},
         f"{DIFFERENT_CODE} Replicas ran different scripts": files,
         f"{DIFFERENT_CODE} Replicas ran different package releases": packages,
         f"{DIFFERENT_CODE} Slices of one task ran different code": mixed,
+        f"{TROUBLED} Crashed or was killed after the warning, so perhaps did not save": troubled,
         "These results ran different code": {*overall.files} - files - mixed,
         "These results ran different package releases": {*overall.packages} - packages - mixed,
     }

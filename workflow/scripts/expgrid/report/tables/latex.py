@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from expgrid.report.tables.code_notes import DIFFERENT_CODE, OUTDATED
+from expgrid.report.tables.code_notes import DIFFERENT_CODE, OUTDATED, TROUBLED
 from expgrid.report.tables.layout import PROVISIONAL, Entry, Section, Table
 
 _REPLACEMENTS = str.maketrans(
@@ -25,7 +25,12 @@ _REPLACEMENTS = str.maketrans(
         '"': r"\texttt{\char34}",
     }
 )
-_MARKS = {PROVISIONAL: r"\dagger", DIFFERENT_CODE: r"\ddagger", OUTDATED: r"\mathsection"}
+_MARKS = {
+    PROVISIONAL: r"\dagger",
+    DIFFERENT_CODE: r"\ddagger",
+    OUTDATED: r"\mathsection",
+    TROUBLED: r"\mathparagraph",
+}
 # The letters that pdfLaTeX sets with no further package: Latin ones, bar those with an ogonek.
 _LATIN = "ßæÆøØœŒłŁ\u0131" + "".join(
     char

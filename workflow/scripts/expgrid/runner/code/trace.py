@@ -101,8 +101,8 @@ class Trace:
         return is_recent and (is_binary or not os.path.exists(f"{self._layout.workdir}/{name}"))
 
     def _entries(self) -> Iterator[list[str]]:
-        with suppress(FileNotFoundError):
-            log = os.fsdecode(files.read_bytes(f"{self._folder}/{LOG}"))
+        for name in sorted(name for name in files.entries(self._folder) if name.startswith(LOG)):
+            log = os.fsdecode(files.read_bytes(f"{self._folder}/{name}"))
             yield from (entry.split(FIELD_END) for entry in log.split(ENTRY_END)[:-1])
 
 

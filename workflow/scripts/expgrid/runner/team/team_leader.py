@@ -84,7 +84,7 @@ class TeamLeader:
             record = member.execution.record()
             if member.trainers and record and record["state"] == "running":
                 if leader := record["history"][-1]["process"]:
-                    Command(leader).send("KILL")
+                    Command(leader).strike()
                 Provenance(member.execution, member.task).conclude(record, "lost", "it was killed")
         if started and not this_round.has_had_effect() and not self._keeper.is_stopping:
             raise UserError(f"{members[0].task['label']}: its team could not be started")
