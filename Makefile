@@ -3,18 +3,24 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-oldest test-code test-clusters test-snapshots chaos bench lint format pictures schemas bytecode
+.PHONY: demo test test-oldest test-code test-trainers test-clusters test-snapshots chaos bench lint format pictures schemas bytecode
 
 demo: $(VENV)/.installed bytecode
 	$(VENV)/bin/snakemake
 	$(VENV)/bin/expgrid table
 
 test: $(VENV)/.installed-test bytecode
-	$(VENV)/bin/pytest -n 3 --dist worksteal --ignore tests/code
+	$(VENV)/bin/pytest -n 3 --dist worksteal --ignore tests/code --ignore tests/trainers
 
 # Tracking, snapshots, inputs and defaults, which would take `make test` past five minutes.
 test-code: $(VENV)/.installed-test bytecode
 	$(VENV)/bin/pytest -n 3 --dist worksteal tests/code
+
+# The real trainers of examples/trainers, on this machine and on Slurm, and torchrun on OAR.
+test-trainers: $(VENV)/.installed-test $(VENV)/.installed-trainers bytecode
+	$(VENV)/bin/pytest tests/trainers
+	EXTRA=trainers PINNED='$(PINNED)' ONLY=tests/trainers/test_examples.py \
+		tests/clusters/run.sh $(or $(CLUSTERS),slurm oar)
 
 # The tests of the adapter, on the oldest Snakemake that pyproject.toml allows.
 test-oldest:
@@ -51,6 +57,7 @@ lint: $(VENV)/.installed-lint
 	$(VENV)/bin/mypy examples/actor-learner
 	@# PyTorch is an optional extra, so its types may be missing.
 	$(VENV)/bin/mypy examples/ud-tagging --ignore-missing-imports --allow-subclassing-any --no-warn-return-any
+	$(VENV)/bin/mypy examples/trainers --no-site-packages --config-file= --strict --ignore-missing-imports --allow-subclassing-any
 	$(VENV)/bin/snakefmt --check workflow
 	$(VENV)/bin/snakemake --lint
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # run.sh [CLUSTER...]: install, start, test and stop each real test cluster in turn.
 # ONLY=PATH runs just those tests, with snapshots on if SNAPSHOTS=1. With KEEP_UP=1 the clusters stay up for the next run.
+# EXTRA=NAME installs that extra for the jobs, with the requirements in PINNED.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 echo "The cluster tests need root and a disposable Debian 12 machine: they install packages,"
@@ -24,6 +25,8 @@ if ! cmp -s pyproject.toml "$venv/pyproject.toml"; then
 else
     "$venv/bin/pip" install --quiet --no-deps --force-reinstall .
 fi
+# shellcheck disable=SC2086
+[[ -z ${EXTRA-} ]] || "$venv/bin/pip" install --quiet ".[$EXTRA]" ${PINNED-}
 
 status=0
 for cluster in "$@"; do

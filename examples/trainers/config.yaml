@@ -1,0 +1,40 @@
+# yaml-language-server: $schema=../../workflow/schemas/config.schema.json
+#
+# Three real trainers, each undisturbed and in slices; see docs/trainers.md. From the project root:
+#   pip install -e '.[trainers]'
+#   snakemake --configfile examples/trainers/config.yaml
+
+params: {steps: 100}
+experiments:
+  undisturbed:
+    params: {pause: 0}
+  sliced:
+    params: {pause: 0.4} # 40 s of steps, which no two slices hold
+
+overrides:
+  - when: {experiment: undisturbed}
+    resources: {hugging_face: {time: 10m}, lightning: {time: 10m}, torchrun: {time: 10m}}
+
+stages:
+  hugging_face: &in_slices
+    command: |
+      {python} examples/trainers/with_hugging_face.py --out {dir} --seed {seed} {args}
+    outputs: [metrics.json]
+    resources: {time: 35s}
+    grace: 15s
+    slices: 20
+
+  lightning:
+    <<: *in_slices
+    command: |
+      {python} examples/trainers/with_lightning.py --out {dir} --seed {seed} {args}
+
+  torchrun:
+    <<: *in_slices
+    # It finds the port, and with `nodes` the other nodes, in its environment.
+    command: |
+      {python} -m torch.distributed.run --nproc-per-node 2 \
+        examples/trainers/with_torchrun.py --out {dir} --seed {seed} {args}
+
+report: {metric: torchrun.loss, lower_is_better: true}
+results: results-trainers
