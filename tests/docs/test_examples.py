@@ -9,7 +9,17 @@ from expgrid.sites.load import choose_site
 from harness.grids import load
 
 ROOT = Path(__file__).parents[2]
-PAGES = ["gpus", "migrating", "oar", "reports", "slurm", "ssh-docker", "tutorial", "workers"]
+PAGES = [
+    "gpus",
+    "migrating",
+    "oar",
+    "reports",
+    "slurm",
+    "ssh-docker",
+    "trainers",
+    "tutorial",
+    "workers",
+]
 INPUTS = ["train.py", "eval.py", "data/es", "data/eu", "data/no"]
 REST_OF_A_GRID = "experiments: {a: {}}\nstages: {train: {command: train}}\n"
 
