@@ -3,21 +3,7 @@
 import pytest
 
 from harness import wait_for
-
-GRID = """
-    experiments: {a: {}}
-    stages:
-      train:
-        command: |
-          mkdir -p {dir}/{node_rank}
-          set -- rank{node_rank} {dir}/{node_rank}; . ./tools.sh
-          echo "{node_rank} of {nodes} at {master_addr}:{port} $PET_NODE_RANK" {gpu_ids} $PWD
-          echo "score=1{node_rank}" | grep =10 || true
-          %s
-        resources: {nodes: 2, gpus: 1, time: 10m}
-        metrics: {score: '^score=(\\d+)'}
-        grace: 5s
-"""
+from harness.grids import ON_TWO_NODES
 
 
 @pytest.fixture
@@ -30,13 +16,13 @@ def cluster(project):
 def test_other_back_ends_refuse_before_anything_starts(project):
     if project.backend.name in ("slurm", "oar"):
         pytest.skip("it runs there")
-    project.grid(GRID % "true")
+    project.grid(ON_TWO_NODES % "true")
     assert "stages.train.resources.nodes: only --profile slurm" in project.snakemake(code=1).err
     assert project.starts() == []
 
 
 def test_each_node_runs_it_is_warned_and_continues_with_the_launch_dead(cluster):
-    cluster.grid(GRID % "save_on_warning; hold")
+    cluster.grid(ON_TWO_NODES % "save_on_warning; hold")
     first = cluster.start()
     cluster.wait_until_holding("rank0", "rank1")
     first.kill()
@@ -68,7 +54,7 @@ def test_one_nodes_failure_ends_all_and_names_the_cause(cluster):
     fault = "echo MemoryError >&2; exit 7"
     deaf = "trap 'seq 20 >&2' TERM; hold"
     wait = "until [ -e trace/pulse.rank0 ]; do sleep 0.1; done"
-    cluster.grid(GRID % f"if [ {{node_rank}} = 1 ]; then {wait}; {fault}; else {deaf}; fi")
+    cluster.grid(ON_TWO_NODES % f"if [ {{node_rank}} = 1 ]; then {wait}; {fault}; else {deaf}; fi")
     assert "train/a.0 failed (oom)" in cluster.snakemake(code=1).err
     (attempt,) = cluster.record("train/a.0")["history"]
     assert attempt["exit_code"] == 7
@@ -78,7 +64,7 @@ def test_one_nodes_failure_ends_all_and_names_the_cause(cluster):
 
 
 def test_slices_end_on_all_nodes(cluster):
-    grid = GRID % "save_on_warning; [ $attempt = 2 ] || hold"
+    grid = ON_TWO_NODES % "save_on_warning; [ $attempt = 2 ] || hold"
     cluster.grid(grid.replace("10m", "8s").replace("grace: 5s", "grace: 3s\n        slices: 2"))
     cluster.snakemake()
     assert [a["outcome"] for a in cluster.record("train/a.0")["history"]] == ["timeout", "done"]

@@ -7,6 +7,7 @@ import pytest
 
 from clusters.slurm.lab import FOLDER, USER, jobs, lab, slurm
 from harness import wait_for
+from harness.grids import ON_TWO_NODES
 
 HOLDING = """
     axes: {lang: [es, eu]}
@@ -195,6 +196,24 @@ def test_preemption_continues_in_the_same_folder_and_uses_no_retry(project, part
     assert_one_attempt_at_a_time(project, ["preempted", "done"])
     assert (project.dir("train/a.0") / "saves").exists()
     assert len(jobs(project)) == 1
+
+
+@pytest.mark.alone
+def test_preemption_lets_every_node_of_a_task_save(project):
+    project.site(slurm={"partition": "graceful"})
+    project.grid(ON_TWO_NODES % "save_on_warning; hold")
+    launch = project.start()
+    project.wait_until_holding("rank0", "rank1")
+    urgent = submit_other("--partition=gpu", "--nodelist=n2", "--cpus-per-task=40")
+    try:
+        wait_for(lambda: jobs(project)[0]["state"] == "PENDING")
+    finally:
+        slurm("scancel", urgent)
+    wait_for(lambda: 2 in project.pulses("rank1"))
+    project.release()
+    launch.finish()
+    assert [a["outcome"] for a in project.record("train/a.0")["history"]] == ["preempted", "done"]
+    assert len(list(project.dir("train/a.0").glob("*/saves"))) == 2
 
 
 @pytest.mark.alone

@@ -24,7 +24,7 @@ def stall(unit: Unit) -> str:
 def ending_lines(units: Iterable[Unit]) -> Iterator[str]:
     names: dict[str, list[str]] = {}
     for unit in units:
-        for remark in filter(None, (stall(unit), unit.state == "done" and unit.detail)):
+        for remark in filter(None, (stall(unit), unit.detail if unit.state == "done" else "")):
             names.setdefault(remark, []).append(str(unit))
     return (f"{abridge(own)}: {remark}" for remark, own in names.items())
 

@@ -14,7 +14,7 @@ from typing import Any, TypeGuard
 from expgrid.plan.unit import Unit
 from expgrid.report import conll
 from expgrid.report.text import without_terminal_codes
-from expgrid.runner.spread.protocol import unlabelled
+from expgrid.runner.host_labels import unlabelled
 
 Metric = float | int | str
 """Text is a value that is not a number. It is shown, and never averaged."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import signal
 
-from expgrid.runner.spread.protocol import unlabelled
+from expgrid.runner.host_labels import unlabelled
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Attempt, Reason

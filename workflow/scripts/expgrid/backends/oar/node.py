@@ -83,7 +83,7 @@ class OarNode(Node):
         prepared = shlex.join(["bash", self.execution.file(ENVIRONMENT_FILE), *restore])
         remote = shlex.join(["exec", "bash", "-c", f"exec {prepared} 3>&1 4>&2"])
         granted, wanted = _granted(self.task["settings"]["device_property"]), self.task["gpus"]
-        peers = []
+        peers: list[Peer] = []
         for host, own in granted.items():
             if not peers:
                 peers.append(Peer(host, gpus, agent))

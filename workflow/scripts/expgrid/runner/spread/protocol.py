@@ -7,7 +7,6 @@ however that comes about, means kill. It answers among the lines of the command'
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from expgrid.runner import command_line
@@ -30,12 +29,3 @@ class Peer(NamedTuple):
 
 def answer(word: object) -> bytes:
     return f"\0expgrid-agent {word}\n".encode()
-
-
-def label(host: str) -> str:
-    return f"[{host}] "
-
-
-def unlabelled(log: str, hosts: Sequence[str]) -> str:
-    labels = "|".join(re.escape(label(host)) for host in hosts)
-    return re.sub(f"^(?:{labels})", "", log, flags=re.MULTILINE) if hosts else log

@@ -17,8 +17,9 @@ import time
 from collections import deque
 from contextlib import suppress
 
+from expgrid.runner.host_labels import label
 from expgrid.runner.signals import Signals
-from expgrid.runner.spread.protocol import ANSWER, STOPPED, WARN, label
+from expgrid.runner.spread.protocol import ANSWER, STOPPED, WARN
 
 _TICK_SECONDS = 0.2
 _LONGEST_LINE = 64 * 1024
