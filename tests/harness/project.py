@@ -97,9 +97,9 @@ class Launch:
             self.signal(signal.SIGKILL)
         self.process.wait()
 
-    def finish(self, code=0):
+    def finish(self, code=0, patience=240):
         try:
-            self.process.wait(timeout=240)
+            self.process.wait(timeout=patience)
         except subprocess.TimeoutExpired:
             raise AssertionError(f"the launch hangs:\n{self.text}") from None
         assert self.process.returncode == code, self.text

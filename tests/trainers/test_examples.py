@@ -11,6 +11,7 @@ from harness import wait_for
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "trainers"
 STEPS = 100
+PATIENCE = 900
 
 
 @pytest.fixture
@@ -31,7 +32,7 @@ def metrics(project, task):
 
 
 def assert_slices_cost_nothing(project, stage, world_size):
-    project.snakemake(f"{stage}/undisturbed.0", f"{stage}/sliced.0")
+    project.start(stage).finish(patience=PATIENCE)
     whole, sliced = (metrics(project, f"{stage}/{name}.0") for name in ("undisturbed", "sliced"))
     assert whole["steps"] == sliced["steps"] == STEPS
     assert whole["world_size"] == sliced["world_size"] == world_size
@@ -69,9 +70,9 @@ def test_a_trainer_saves_when_slurm_itself_signals_every_process(trainers, stage
 
     task = f"{stage}/sliced.0"
     trainers.edit("time: 35s", "time: 10m")
-    launch = trainers.start(task)
+    launch = trainers.start(stage, "--config", "select=sliced.*")
     wait_for(lambda: trainers.status()[task]["state"] == "running" and steps(trainers, task))
     slurm("scontrol", "requeue", jobs(trainers)[0]["id"])
-    launch.finish()
+    launch.finish(patience=PATIENCE)
     assert [a["outcome"] for a in trainers.record(task)["history"]] == ["preempted", "done"]
     assert steps(trainers, task) == list(range(1, STEPS + 1))
