@@ -62,6 +62,12 @@ def test_a_deleted_folder_leaves_the_mirror_but_for_what_commands_wrote(copies):
     assert left == {"eu", "eu/cache", "fr", "fr/1"}
 
 
+def test_the_file_of_parameters_is_sent_with_the_command(copies):
+    write(copies.task / "args.json", '{"lr": 1}')
+    copies.send()
+    assert copies.there(copies.task / "args.json").read_text() == '{"lr": 1}'
+
+
 def test_a_vanished_mirror_deletes_nothing_here(copies):
     write(copies.task / "out/checkpoint")
     with pytest.raises(MirrorGone):

@@ -9,15 +9,10 @@ import pytest
 import yaml
 
 from expgrid import bundled
-from expgrid.grid.script import render_script
 from expgrid.quantities import parse_duration, parse_memory
 from expgrid.schemas import schemas
 from expgrid.sites.load import choose_site
-from harness.grids import load, versions
-
-
-def scripts(grid):
-    return {str(t): render_script(t, lambda other: f"/{other}", "py") for t in grid.tasks}
+from harness.grids import load, scripts, versions
 
 
 def test_names_sweeps_and_exclusions(tmp_path):

@@ -3,6 +3,7 @@
 import textwrap
 
 from expgrid.grid.load import Grid, Source
+from expgrid.grid.script import render_script
 
 
 def load(folder, content):
@@ -31,3 +32,7 @@ ON_TWO_NODES = """
         metrics: {score: '^score=(\\d+)'}
         grace: 5s
 """
+
+
+def scripts(grid):
+    return {str(t): render_script(t, lambda other: f"/{other}", "py") for t in grid.tasks}

@@ -29,7 +29,7 @@ def run(arguments: Namespace) -> None:
     to_run = [unit for unit in agenda.wanted if unit.state != "done"]
     for line in messages.opening(agenda, to_run, None):
         print(line)
-    for warning in (*project.warnings, *_advice(agenda)):
+    for warning in dict.fromkeys((*project.warnings, *_advice(agenda))):
         print(f"warning: {warning}")
 
 
@@ -44,7 +44,7 @@ def _advice(agenda: Agenda) -> Iterator[str]:
         script = agenda.preparer.script(task, agenda.backend)
         for path in Scripts.of(script, Layout(root, root, str(grid.results))).named:
             if not any(_covers(pattern, path) for pattern in task.inputs):
-                where = grid.document.where(("stages", task.stage.name))
+                where = grid.document.where(task.stage.location())
                 yield f"{where}: editing {printable(path)} will not rerun this stage, {_ONLY_MARKS}"
 
 

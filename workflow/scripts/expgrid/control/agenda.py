@@ -68,7 +68,7 @@ class Agenda:
         return [
             self.project.stage_site(self.backend, name)
             for name, stage in self.project.grid.stages.items()
-            if self.backend.is_this_machine or not stage.settings.local
+            if self.backend.is_this_machine or not stage.is_local
         ]
 
     def priority(self, unit: Unit) -> int:

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from expgrid.errors import abridge
+from expgrid.grid.stage_forms import every_form
+from expgrid.grid.stages import CompiledStage
 from expgrid.plan.code import CodeState
 from expgrid.plan.inventory import ExecutionState
 from expgrid.plan.plan import Plan, has_its_defaults
@@ -25,7 +27,7 @@ def to_rerun(project: Project, plan: Plan) -> set[str]:
     return {
         member.task.version
         for unit in (plan.units if stages else ())
-        if unit.task.stage.name in stages and plan.code.changes(unit)
+        if _is_among(unit, stages) and plan.code.changes(unit)
         if any(map(project.is_selected, unit.tasks))
         if not any(member.is_live for member in plan.team(unit) or [unit])
         for member in plan.team(unit) or [unit]
@@ -46,7 +48,7 @@ def bring_back(plan: Plan, *, is_real: bool) -> bool:
     candidates = {
         replace(unit, execution=found.execution, stored=found, state="done"): unit
         for unit in (plan.units if earlier else ())
-        if unit.task.stage.name in stages and not (unit.is_live or unit.task.team)
+        if _is_among(unit, stages) and not (unit.is_live or unit.task.team)
         if unit.state != "done" or plan.code.changes(unit)
         for found in earlier.get((unit.task.version, unit.read()), ())
         if has_its_defaults(found, unit.task)
@@ -69,7 +71,7 @@ def bring_back(plan: Plan, *, is_real: bool) -> bool:
 
 def refusal(plan: Plan, wanted: Iterable[Unit]) -> str | None:
     stages, marks = _stages_that(plan, "stop"), plan.code.outdated
-    units = [u for u in wanted if u in marks and u.task.stage.name in stages] if marks else []
+    units = [u for u in wanted if u in marks and _is_among(u, stages)] if marks else []
     if not units:
         return None
     paths = abridge(sorted(frozenset().union(*{marks[unit] for unit in units})), 8)
@@ -78,5 +80,10 @@ def refusal(plan: Plan, wanted: Iterable[Unit]) -> str | None:
     return f"on_code_change is stop, and {problem}; {remedy}"
 
 
-def _stages_that(plan: Plan, policy: str) -> set[str]:
-    return {name for name in plan.grid.stages if plan.grid.on_code_change(name) == policy}
+def _stages_that(plan: Plan, policy: str) -> set[CompiledStage]:
+    grid = plan.grid
+    return {form for form in every_form(grid.stages) if grid.on_code_change(form) == policy}
+
+
+def _is_among(unit: Unit, stages: set[CompiledStage]) -> bool:
+    return any(task.stage in stages for task in unit.tasks)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from expgrid.control.agenda import Agenda
 from expgrid.errors import abridge
+from expgrid.grid.stage_forms import every_form
 from expgrid.plan.changes import why_it_runs
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
@@ -42,7 +43,7 @@ def opening(agenda: Agenda, to_run: Sequence[Unit], backend: str | None) -> Iter
             yield f"  {name:<{width}}  {printable(listed)}"
     if to_run:
         yield _gpu_budget(project, to_run)
-    yield from map(printable, grid.defaults.news([*grid.stages.values()], has_work=bool(to_run)))
+    yield from map(printable, grid.defaults.news(every_form(grid.stages), has_work=bool(to_run)))
     yield from code_lines(plan, plan.units)
     if displaced := _displaced_elsewhere(plan, to_run):
         yield f"This also outdates {count(displaced, 'finished task')} outside this launch."

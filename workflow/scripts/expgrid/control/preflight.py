@@ -74,8 +74,8 @@ def _validate_teams(agenda: Agenda, backend: Backend, units: Sequence[Unit]) -> 
     """A team that could never start would otherwise wait for ever."""
     for unit in (unit for unit in units if unit.task.team):
         if not backend.can_run_teams:
-            workers = unit.task.team[-1].stage.name
-            where = agenda.project.grid.document.where(("stages", workers, "during"))
+            workers = unit.task.team[-1].stage
+            where = agenda.project.grid.document.where(workers.location("during"))
             remedy = "run this grid on one machine or with --profile slurm"
             raise UserError(f"{where}: this back end cannot run workers; {remedy}")
         if team := agenda.allocation(unit):

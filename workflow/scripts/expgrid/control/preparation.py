@@ -9,7 +9,7 @@ from functools import cached_property
 
 from expgrid.backends.api import Backend
 from expgrid.control.snapshot import install_hook, take_snapshot
-from expgrid.grid.script import keeping_hook, render_script
+from expgrid.grid.script import arguments_json, keeping_hook, render_script
 from expgrid.grid.tasks import Task
 from expgrid.grid.versions import command_digest
 from expgrid.plan.plan import Plan
@@ -20,6 +20,7 @@ from expgrid.runner.shell import STRICT_SHELL
 from expgrid.sites.origins import origins
 from expgrid.store import files, verdict
 from expgrid.store.code_archive import CodeArchive
+from expgrid.store.execution import ARGUMENTS
 from expgrid.store.links import Links
 from expgrid.store.record_schema import FORMAT, Record, TaskFile, TeamPart
 
@@ -116,6 +117,8 @@ class Preparer:
             execution.unstamp()
         # A site's env may hold secrets.
         files.write_json(execution.file("task.json"), task, mode=0o600 if task["env"] else 0o666)
+        if content := arguments_json(unit.task):
+            files.write_text(execution.file(ARGUMENTS), f"{content}\n")
         top = STRICT_SHELL + hook_lines(execution, task)
         files.write_text(execution.file("command.sh"), f"{top}{keeping_hook(script)}\n")
         record = record or _new_record(unit)

@@ -48,6 +48,7 @@ class ReadyQueue:
 
 def _kind(unit: Unit) -> Hashable:
     """Units of one kind ask for the same resources."""
-    task = unit.task
-    overridden = repr(task.resources()) if task.file.overrides and task.overrides() else ""
-    return task.stage, overridden, len(task.team), unit.is_live
+    task, stage = unit.task, unit.task.stage
+    is_changed = stage.experiment is not None or (task.file.overrides and task.overrides())
+    changed = repr(task.resources()) if is_changed else ""
+    return stage.name, stage.settings.local, changed, len(task.team), unit.is_live

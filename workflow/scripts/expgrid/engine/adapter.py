@@ -92,7 +92,7 @@ class Adapter:
             workflow.scheduling_settings.max_jobs_per_timespan = None
         if not invocation.chains_jobs:  # Snakemake would then skip them; our executor does not
             stages = state.project.grid.stages
-            workflow.localrules(*(r for r, s in state.stage_of.items() if stages[s].settings.local))
+            workflow.localrules(*(r for r, s in state.stage_of.items() if stages[s].is_local))
         if has_scripts:  # they know only tasks
             workflow.localrules(*(r.name for r in workflow.rules if r.name not in state.stage_of))
 

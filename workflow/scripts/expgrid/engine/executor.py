@@ -58,9 +58,9 @@ class RunsTasks(AbstractExecutor):  # type: ignore[misc]
                 self.workflow.scheduler.error_callback(job)
             elif unit is None:
                 others.append(job)
-            elif not prepare(self.state, job, is_for_shell_line=self._needs_shell_line):
+            elif not prepare(self.state, job, is_for_shell_line=self._needs_shell_line(unit)):
                 self._report(job, is_done=False)
-            elif self._needs_shell_line and unit.execution.state() != "done":
+            elif self._needs_shell_line(unit) and unit.execution.state() != "done":
                 others.append(job)
             else:
                 self._run_task(job, unit)
@@ -96,13 +96,14 @@ class RunsTasks(AbstractExecutor):  # type: ignore[misc]
         self._is_closing = True
         super().shutdown()
 
-    @cached_property
-    def _needs_shell_line(self) -> bool:
+    def _needs_shell_line(self, unit: Unit) -> bool:
         """Else the launch does what that line would, with no shell and no new Python."""
         backend = self.launch.agenda.backend
         is_deployed = bool(self.workflow.deployment_settings.deployment_method)
         is_wrapped = is_deployed or internals.has_shell_affixes()
-        return backend.is_submitted_by_snakemake or (backend.is_this_machine and is_wrapped)
+        # Where only some experiments make a stage local, its rule is not, and its jobs come here.
+        is_submitted = self.launch.agenda.backend_of(unit).is_submitted_by_snakemake
+        return is_submitted or (backend.is_this_machine and is_wrapped)
 
     def _run_task(self, job: SnakemakeJob, unit: Unit) -> None:
         self.run_job_pre(job)

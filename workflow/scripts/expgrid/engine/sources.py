@@ -68,7 +68,8 @@ def _source_of(grid: Mapping[str, Any], module: str, workflow: Any, warnings: li
             return source
     axes = document.data.get("axes")
     for name, values in axes.items() if isinstance(axes, dict) else ():
-        if isinstance(values, list) and {type(value) for value in values} >= {str, bool}:
+        listed = values if isinstance(values, list) else []
+        if all(any(isinstance(value, kind) for value in listed) for kind in (str, bool)):
             problem = "a YAML reader has turned no, yes, on or off into a boolean; put it in quotes"
             raise document.error(("axes", name), problem)
     results = Source(Path.cwd(), Path()).results(str(document.data.get("results") or "results"))

@@ -53,12 +53,11 @@ def stages_to_feed(workflow: Any, state: State) -> set[str]:
     until, omitted = (
         {state.stage_of.get(r) for r in rules} for rules in (dag.until, dag.omit_from)
     )
-    before = {name: {*s.needs, *filter(None, [s.settings.during])} for name, s in stages.items()}
     asked_for = {name for name in stages if name in until or not dag.until}
     for name in reversed(stages):
-        asked_for |= before[name] if name in asked_for else set()
+        asked_for |= stages[name].before if name in asked_for else set()
     for name in stages:
-        if name in omitted or not before[name] <= asked_for:
+        if name in omitted or not stages[name].before <= asked_for:
             asked_for.discard(name)
     return asked_for
 

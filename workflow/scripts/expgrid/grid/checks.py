@@ -2,83 +2,118 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable, Iterator
 
+from expgrid.grid.conditions import fits, keys_in
 from expgrid.grid.model import GridFile
 from expgrid.grid.runs import parameter_names, sweep_keys
+from expgrid.grid.stage_forms import Pipeline, StageForms, every_form, pipeline_of
 from expgrid.grid.stages import CompiledStage
 from expgrid.grid.tasks import Task
 from expgrid.quantities import format_duration
 from expgrid.yamlfile.document import Document, Location
 
 
-def check_design(file: GridFile, document: Document, stages: dict[str, CompiledStage]) -> None:
-    axes, params = _used_names(file, stages)
+def check_design(file: GridFile, document: Document, stages: dict[str, StageForms]) -> None:
+    uses = _Uses(file)
+    axes, _ = uses.by(every_form(stages))
     for axis in file.axes:
         if axis not in axes:
             problem = f"no stage uses this axis; put {{{axis}}} in a command, or remove it"
             raise document.error(("axes", axis), problem)
     for name, experiment in file.experiments.items():
-        for key in sorted(sweep_keys(experiment) - params):
-            problem = f"no stage uses this key; put {{{key}}} or {{args}} in a command"
+        pipeline, swept = pipeline_of(stages, name), sweep_keys(experiment)
+        for key in sorted(swept - uses.by(pipeline.values())[1]) if swept else ():
+            whose = " of this experiment" if experiment.stages else ""
+            problem = f"no stage{whose} uses this key; put {{{key}}} or {{args}} in a command"
             raise document.error(("experiments", name, "sweep", key), problem)
-    if file.replicas > 1 and (seeds := _fixed_seeds(file, stages)):
-        problem = "with a fixed seed the replicas would all be the same; remove it "
-        raise document.error(seeds[0], problem + "({seed} is then the replica), or set replicas: 1")
+        for location, names in _seed_holders(file, name, pipeline):
+            if "seed" in names:
+                problem = "with a fixed seed the replicas would all be the same; remove it "
+                remedy = "({seed} is then the replica), or set replicas: 1"
+                raise document.error(location, problem + remedy)
 
 
-def unused_parameters(file: GridFile, stages: dict[str, CompiledStage]) -> list[str]:
-    names = parameter_names(file).union(*(override.params for override in file.overrides))
-    own = {key for stage in stages.values() for key in stage.settings.params}
-    return sorted(names - own - _used_names(file, stages)[1])
+def unused_parameters(file: GridFile, stages: dict[str, StageForms]) -> list[str]:
+    uses, forms = _Uses(file), every_form(stages)
+    own = {key for form in forms for key in form.settings.params}
+    return sorted(uses.everything - own - uses.by(forms)[1])
+
+
+def check_shared_metrics(
+    stages: dict[str, StageForms], tasks: Iterable[Task], document: Document
+) -> None:
+    """Tasks of one version have one result, which is read one way."""
+    varying = {
+        name
+        for name, stage in stages.items()
+        if any(form.settings.metrics != stage.common.settings.metrics for form in stage.in_use)
+    }
+    first: dict[str, Task] = {}
+    for task in (task for task in tasks if task.stage.name in varying) if varying else ():
+        twin = first.setdefault(task.version, task)
+        if twin.stage.settings.metrics != task.stage.settings.metrics:
+            changed = task if "metrics" in task.stage.declaration.change.model_fields_set else twin
+            problem = f"{twin} and {task} are computed once, so their metrics cannot differ"
+            remedy = "give both the same, or let their commands differ"
+            raise document.error(changed.stage.location("metrics"), f"{problem}; {remedy}")
 
 
 def check_time(task: Task, document: Document) -> None:
     settings = task.stage.settings
     if settings.grace is None and settings.on_timeout == "fail":
         return
-    time, stage = task.resources().time, ("stages", task.stage.name)
+    time = task.resources().time
     if time is None and settings.on_timeout == "done":
         problem = f"{task} has no time limit to end at; set resources.time"
-        raise document.error((*stage, "on_timeout"), problem)
+        raise document.error(task.stage.location("on_timeout"), problem)
     if time and settings.grace and settings.grace >= time:
         problem = f"is not shorter than the time of {task} ({format_duration(time)}); shorten it"
-        raise document.error((*stage, "grace"), problem)
+        raise document.error(task.stage.location("grace"), problem)
 
 
-def _used_names(file: GridFile, stages: dict[str, CompiledStage]) -> tuple[set[str], set[str]]:
-    """The axes and the parameters that can change what some command does."""
-    axes = {key for override in file.overrides if override.params for key in override.when}
-    params = {key.removeprefix("params.") for key in axes}
-    swept = {key for experiment in file.experiments.values() for key in sweep_keys(experiment)}
-    everything = parameter_names(file).union(*(override.params for override in file.overrides))
-    for stage in stages.values():
-        for slot in stage.placeholders(with_outputs=False):
-            if slot.kind == "args":
-                params |= everything - stage.settings.params.keys()
-            elif slot.kind in ("param", "seed") and slot.key not in stage.settings.params:
-                params.add(slot.key)
-            elif slot.kind == "coordinate":
-                axes.add(slot.key)
-                params |= swept if slot.key == "variant" else set()
-            elif slot.kind == "run":
-                axes.update(stage.per)
-                params |= swept if "experiment" in stage.per else set()
-    return axes, params
+class _Uses:
+    def __init__(self, file: GridFile) -> None:
+        self.everything = parameter_names(file).union(*(own.params for own in file.overrides))
+        self._tested = {key for own in file.overrides if own.params for key in keys_in(own.when)}
+        self._swept = {key for own in file.experiments.values() for key in sweep_keys(own)}
+
+    def by(self, stages: Iterable[CompiledStage]) -> tuple[set[str], set[str]]:
+        """The axes and the parameters that can change what some command does."""
+        axes, params = set(self._tested), {key.removeprefix("params.") for key in self._tested}
+        for stage in stages:
+            for slot in stage.placeholders(with_outputs=False):
+                if slot.kind == "args":
+                    params |= self.everything - stage.settings.params.keys()
+                elif slot.kind in ("param", "seed") and slot.key not in stage.settings.params:
+                    params.add(slot.key)
+                elif slot.kind == "coordinate":
+                    axes.add(slot.key)
+                    params |= self._swept if slot.key == "variant" else set()
+                elif slot.kind == "run":
+                    axes.update(stage.per)
+                    params |= self._swept if "experiment" in stage.per else set()
+        return axes, params
 
 
-def _fixed_seeds(file: GridFile, stages: dict[str, CompiledStage]) -> list[Location]:
-    holders: list[tuple[Location, Container[str]]] = [(("axes",), file.axes)]
-    holders += [(("params",), file.params), (("defaults",), file.defaults)]
-    for name, experiment in file.experiments.items():
-        holders.append((("experiments", name, "params"), experiment.params))
-        holders.append((("experiments", name, "sweep"), sweep_keys(experiment)))
+def _seed_holders(
+    file: GridFile, name: str, pipeline: Pipeline
+) -> Iterator[tuple[Location, Container[str]]]:
+    """Where a seed would make this experiment's replicas alike, and the names that are there."""
+    if file.replicas_of(experiment := file.experiments[name]) == 1:
+        return
+    yield ("axes", "seed"), file.axes
+    yield ("params", "seed"), file.params
+    yield ("defaults", "seed"), file.defaults
+    yield ("experiments", name, "params", "seed"), experiment.params
+    yield ("experiments", name, "sweep", "seed"), sweep_keys(experiment)
     for index, override in enumerate(file.overrides):
-        if "replica" not in override.when:
-            holders.append((("overrides", index, "params"), override.params))
-    for name, stage in stages.items():
+        if "seed" in override.params and "replica" not in keys_in(override.when):
+            patterns = override.when.get("experiment", ["*"])
+            if any(fits(name, pattern) or "{" in pattern for pattern in patterns):
+                yield ("overrides", index, "params", "seed"), override.params
+    for stage in pipeline.values():
         # A stage that builds on a replica of its own may fix a seed, say for decoding.
-        follows_replica = any("replica" in stages[need].per for need in stage.needs)
-        if "replica" in stage.per and not follows_replica:
-            holders.append((("stages", name, "params"), stage.settings.params))
-    return [(*location, "seed") for location, names in holders if "seed" in names]
+        needs = (pipeline[need] for need in stage.needs if need in pipeline)
+        if "replica" in stage.per and not any("replica" in need.per for need in needs):
+            yield stage.location("params", "seed"), stage.settings.params

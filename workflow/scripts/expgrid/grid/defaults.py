@@ -14,7 +14,6 @@ from itertools import combinations
 from typing import TypedDict, cast
 
 from expgrid.errors import UserError
-from expgrid.grid.arguments import option_words
 from expgrid.grid.default_options import without_options
 from expgrid.grid.model import GridFile, Value
 from expgrid.grid.runs import value_text
@@ -115,18 +114,21 @@ class Defaults:
                 yield f"{where}: {kept}; runs with {value_text(value)} are made anew"
             elif name not in self._pins and self._store.stages():
                 yield f"{where}: is new; earlier results count as having {value_text(value)}"
-                for stage in (stage for stage in stages if _stays_in_version(stage, name)):
+                for stage in dict.fromkeys(s.name for s in stages if _stays_in_version(s, name)):
                     remedy = f"pass it by {{args}}, --{name} {{{name}}} or {name}={{{name}}}"
-                    yield f"  except in {stage.name}, whose command it changes; {remedy}"
+                    yield f"  except in {stage}, whose command it changes; {remedy}"
 
     def _at_first_value(self, task: Task) -> set[str]:
         params = task.params(task.runs[0])
         names = (name for name in self._passed_by(task.stage) if name in params)
         return {name for name in names if params[name] == self._first[name]}
 
-    def _withheld(self, task: Task) -> tuple[str, ...]:
-        silent = [name for name, own in self.values(task).items() if not option_words({name: own})]
-        return tuple(name for name in sorted(silent) if option_words({name: self._first[name]}))
+    def _withheld(self, task: Task) -> tuple[tuple[str, Value], ...]:
+        return tuple(
+            (name, self._first[name])
+            for name, own in sorted(self.values(task).items())
+            if own in (False, None) and own != self._first[name]
+        )
 
     def _spellings_of(self, names: frozenset[str]) -> list[frozenset[str]]:
         """The largest first: a result that ran with a value beats one that is said to have."""

@@ -15,8 +15,11 @@ from expgrid.grid import checks
 from expgrid.grid.defaults import Defaults
 from expgrid.grid.model import CodePolicy, GridFile
 from expgrid.grid.runs import Run, expand_runs
-from expgrid.grid.stages import compile_stages
-from expgrid.grid.tasks import PlaceholderError, Task, build_tasks
+from expgrid.grid.size import refuse_oversized
+from expgrid.grid.stage_forms import compile_stages
+from expgrid.grid.stages import CompiledStage
+from expgrid.grid.tasks import Task, build_tasks
+from expgrid.grid.template import PlaceholderError
 from expgrid.grid.versions import assign_version, join_versions
 from expgrid.store import files
 from expgrid.store.folder import Store
@@ -78,8 +81,8 @@ class Grid:
         self.hasher = InputHasher(str(source.project), str(self.results))
         self.defaults = Defaults(self.file, self.document, Store(self.results))
 
-    def on_code_change(self, stage: str) -> CodePolicy:
-        return self.file.stages[stage].on_code_change or self.file.on_code_change
+    def on_code_change(self, stage: CompiledStage) -> CodePolicy:
+        return stage.settings.on_code_change or self.file.on_code_change
 
     def pin(self) -> None:
         """Write into the results folder what later readings need to give these same versions."""
@@ -88,6 +91,7 @@ class Grid:
 
     @cached_property
     def runs(self) -> list[Run]:
+        refuse_oversized(self.file, self.document, self.stages)
         return expand_runs(self.file, self.document)
 
     @cached_property
@@ -103,6 +107,7 @@ class Grid:
                     self.defaults.choose(team, partial(self._assign_versions, team))
                 else:
                     self._assign_versions(team)
+        checks.check_shared_metrics(self.stages, tasks, self.document)
         return tasks
 
     def _assign_versions(self, team: Sequence[Task]) -> None:
@@ -114,7 +119,8 @@ class Grid:
                     task.paths(task.stage.varying_outputs)
                 assign_version(task)
             except PlaceholderError as error:
-                location = ("stages", task.stage.name)
+                keys = task.stage.keys_holding(error.slot)
+                location = task.stage.location(*keys)[: -len(keys)]
                 raise self.document.error(location, str(error), quoting=str(error.slot)) from None
         if team[0].team:
             join_versions(team)
@@ -128,7 +134,7 @@ class Grid:
                     task.excluded += (self._exclusion(typed[1:]),)
                 else:
                     listed.append((index, typed))
-        location = ("stages", task.stage.name, "inputs")
+        location = task.stage.location("inputs")
         if task.excluded and not listed:
             raise self.document.error(location, "only leaves files out; list a folder as well")
         for index, typed in listed:

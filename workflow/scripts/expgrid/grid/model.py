@@ -182,7 +182,16 @@ class Stage(Section):
     the CoNLL 2018 table there."""
 
 
+class StageChange(Stage):
+    command: Text = ""
+    """Shell text with placeholders, in place of the stage's."""
+    skip: bool = False
+    """This experiment does not run the stage. What needed it needs what it needed."""
+
+
 class Experiment(Section):
+    replicas: Whole | None = Field(None, ge=1)
+    """How many times each of its variants runs. If unset, as for the grid."""
     params: Params = {}
     """Parameters, over the grid's own."""
     sweep: Annotated[
@@ -191,6 +200,9 @@ class Experiment(Section):
         WithJsonSchema({"type": ["object", "array"], "items": {"type": "object"}}),
     ] = {}
     """Lists of values, giving their product; or a list of mappings, giving those rows."""
+    stages: dict[str, StageChange] = {}
+    """Changes to stages, for this experiment alone. params, env and resources are merged with the
+    stage's, and other keys replace them."""
 
 
 class Override(Section):
@@ -227,7 +239,10 @@ class GridFile(Section):
     experiments: Annotated[dict[str, Experiment], Field(min_length=1)]
     """Named sets of parameters."""
     exclude: Many[Condition] = []
-    """Runs to leave out: coordinates, variant or parameters, by value, list or glob."""
+    """Runs to leave out: coordinates, variant or parameters, by value, list or glob. "{key}"
+    stands for the run's own value of another."""
+    only: Annotated[Many[Condition], Field(min_length=1)] = []
+    """Runs to keep, written like exclude. One that fits none of these is left out."""
     overrides: Many[Override] = []
     """Changes for some runs. Later ones win."""
     stages: Annotated[
@@ -245,3 +260,6 @@ class GridFile(Section):
     """What the tables show."""
     results: Text = "results"
     """The results folder."""
+
+    def replicas_of(self, experiment: Experiment) -> int:
+        return experiment.replicas or self.replicas

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shlex
 from collections.abc import Callable
 from itertools import pairwise
 
+from expgrid.grid import arguments
 from expgrid.grid.quoting import Quoter
 from expgrid.grid.shell_syntax import annotate
 from expgrid.grid.stages import SET_BY_RUNNER
 from expgrid.grid.tasks import Task
 from expgrid.grid.template import Placeholder, Template
+from expgrid.store.execution import ARGUMENTS
 
 # As an assignment, not as a program's argument. A ~ would no longer be expanded after ours.
 _SETS_PYTHON_PATH = re.compile(
@@ -36,7 +39,13 @@ def keeping_hook(script: str) -> str:
     return first
 
 
+def arguments_json(task: Task) -> str | None:
+    """The content of its {args:file}, if it has one."""
+    return task.words(slot)[0] if (slot := task.stage.arguments_file) else None
+
+
 def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> str:
+    """Whoever runs it first writes any `arguments_json` to ARGUMENTS, beside the task's folder."""
     quoter = Quoter()
 
     def words(slot: Placeholder) -> list[str]:
@@ -44,6 +53,8 @@ def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> 
             return [folder_of(upstream) for upstream in task.named(slot.stage)]
         if slot.kind == "place":
             return [folder_of(task) if slot.name == "dir" else python]
+        if arguments.is_file(slot):
+            return [os.path.join(os.path.dirname(folder_of(task)), ARGUMENTS)]
         return task.words(slot)
 
     def in_command(part: str | Placeholder) -> str:
@@ -67,4 +78,6 @@ def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> 
         f"export {key}={''.join(map(in_environment, template))}"
         for key, template in task.stage.env.items()
     ]
-    return "\n".join([*exports, *quoter.assignments(), command])
+    # So that a dry run, a record and a diff show these values, as they do the others.
+    remark = [f"# {ARGUMENTS}: {content}"] if (content := arguments_json(task)) else []
+    return "\n".join([*remark, *exports, *quoter.assignments(), command])

@@ -1,4 +1,4 @@
-"""Compile the stages: what tells their tasks apart, what they need, what placeholders mean."""
+"""Compile one stage: what tells its tasks apart, what it needs, what its placeholders mean."""
 
 from __future__ import annotations
 
@@ -6,21 +6,15 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from graphlib import CycleError, TopologicalSorter
 
 from expgrid.errors import suggest
-from expgrid.grid import shell_syntax
-from expgrid.grid.model import GridFile, Stage
-from expgrid.grid.runs import parameter_names
+from expgrid.grid import arguments, shell_syntax
+from expgrid.grid.declaration import Declaration
+from expgrid.grid.model import Stage
+from expgrid.grid.stage_names import BUILT_IN, COORDINATES, PLACES, YIELDING_PLACES, StageNames
 from expgrid.grid.template import Placeholder, Template, parse, placeholders
-from expgrid.grid.workers import worker_fault
-from expgrid.yamlfile.document import Document, Location
+from expgrid.yamlfile.document import Location
 
-COORDINATES = ("experiment", "variant", "replica")
-# Known only once a task has a folder and a host, so never part of its version.
-PLACES = ("dir", "python", "host", "gpu_ids")
-# Places too, unless the grid has an axis, a stage or a parameter of that name.
-YIELDING_PLACES = ("id", "port", "nodes", "node_rank", "master_addr")
 SET_BY_RUNNER = {
     "host": "EXPGRID_HOST",
     "gpu_ids": "EXPGRID_GPU_IDS",
@@ -30,14 +24,13 @@ SET_BY_RUNNER = {
     "node_rank": "EXPGRID_NODE_RANK",
     "master_addr": "EXPGRID_MASTER_ADDR",
 }
-BUILT_IN = (*COORDINATES, *PLACES, "run", "args", "copy", "params")
-_TAKEN_STAGE_NAMES = ("store", "tables", "all", "seed", *BUILT_IN)
 _USUAL_NEEDS = {"train": "prepare", "eval": "train"}
 
 
 @dataclass(eq=False)
 class CompiledStage:
     name: str
+    declaration: Declaration
     settings: Stage
     per: tuple[str, ...]
     """In the order of names: experiment, axes, replica."""
@@ -47,10 +40,34 @@ class CompiledStage:
     inputs: list[Template]
     outputs: list[Template]
 
+    @property
+    def experiment(self) -> str | None:
+        """Set if this form of the stage is that experiment's own."""
+        return self.declaration.experiment
+
+    @property
+    def before(self) -> list[str]:
+        """What it needs, and a worker's trainer."""
+        return [*self.needs, *filter(None, [self.settings.during])]
+
+    def location(self, *keys: str | int) -> Location:
+        return self.declaration.location(*keys)
+
+    def keys_holding(self, slot: Placeholder) -> Location:
+        templates: dict[Location, Template] = {("command",): self.command}
+        templates |= {("env", key): template for key, template in self.env.items()}
+        templates |= {("inputs", i): template for i, template in enumerate(self.inputs)}
+        templates |= {("outputs", i): template for i, template in enumerate(self.outputs)}
+        return next(keys for keys, template in templates.items() if slot in template)
+
     def placeholders(self, *, with_outputs: bool = True) -> Iterator[Placeholder]:
         outputs = self.outputs if with_outputs else []
         for template in (self.command, *self.env.values(), *self.inputs, *outputs):
             yield from placeholders(template)
+
+    @cached_property
+    def arguments_file(self) -> Placeholder | None:
+        return next(filter(arguments.is_file, self.placeholders()), None)
 
     @cached_property
     def varying_outputs(self) -> list[Template]:
@@ -63,66 +80,17 @@ class CompiledStage:
         return {name: [slot for slot in slots if slot.stage == name] for name in self.needs}
 
 
-def compile_stages(file: GridFile, document: Document) -> dict[str, CompiledStage]:
-    """The stages in file order, except that each follows those it needs."""
-    _check_names(file, document)
-    stages = {name: _Compiler(file, document, name).compile() for name in file.stages}
-    _join_workers(stages, document)
-    before = {name: [*s.needs, *filter(None, [s.settings.during])] for name, s in stages.items()}
-    try:
-        TopologicalSorter(before).prepare()
-    except CycleError as error:
-        cycle = error.args[1][::-1]
-        problem = f"stages need each other ({' -> '.join(cycle)}); remove one of these needs"
-        raise document.error(("stages", cycle[0]), problem) from None
-    ordered: dict[str, CompiledStage] = {}
-    while len(ordered) < len(stages):
-        waiting = (stage for stage in stages.values() if stage.name not in ordered)
-        ready = next(stage for stage in waiting if all(n in ordered for n in before[stage.name]))
-        ordered[ready.name] = ready
-    return ordered
-
-
-def _join_workers(stages: dict[str, CompiledStage], document: Document) -> None:
-    """A trainer waits for what its workers need; what needs a worker waits for its trainer."""
-    trainers = {name: s.settings.during for name, s in stages.items() if s.settings.during}
-    for name, stage in stages.items():
-        if fault := worker_fault(stage.settings, {n: s.settings for n, s in stages.items()}):
-            raise document.error(("stages", name, fault[0]), fault[1])
-        stage.needs = sorted({*stage.needs, *(trainers[n] for n in stage.needs if n in trainers)})
-    for name, trainer in trainers.items():
-        stages[trainer].needs = sorted({*stages[trainer].needs, *stages[name].needs})
-
-
-def _check_names(file: GridFile, document: Document) -> None:
-    for axis in file.axes:
-        if axis in BUILT_IN or axis in file.stages:
-            problem = f"{{{axis}}} already has a meaning; give the axis another name"
-            raise document.error(("axes", axis), problem)
-    folders: dict[str, str] = {}
-    for name in file.stages:
-        if name.lower() in _TAKEN_STAGE_NAMES:
-            problem = f'the name "{name}" is reserved; give the stage another one'
-            raise document.error(("stages", name), problem)
-        if (twin := folders.setdefault(name.lower(), name)) != name:
-            problem = f'differs from "{twin}" only in letter case; rename one'
-            raise document.error(("stages", name), problem)
-    for index, override in enumerate(file.overrides):
-        for name in override.resources:
-            if name not in file.stages:
-                problem = f"unknown stage; {suggest(name, file.stages)}"
-                raise document.error(("overrides", index, "resources", name), problem)
+def compile_stage(names: StageNames, declaration: Declaration) -> CompiledStage:
+    return _Compiler(names, declaration).compile()
 
 
 class _Compiler:
-    def __init__(self, file: GridFile, document: Document, name: str) -> None:
-        self._file, self._document, self._name = file, document, name
-        self._stage = file.stages[name]
+    def __init__(self, names: StageNames, declaration: Declaration) -> None:
+        self._names, self._declaration = names, declaration
+        self._file, self._name = file, name = names.file, declaration.stage
+        self._stage = declaration.settings(file.stages[name])
         self._others = [other for other in file.stages if other != name]
-        private = {key for stage in file.stages.values() for key in stage.params}
-        overridden = {key for override in file.overrides for key in override.params}
-        self._shared_params = parameter_names(file) | (overridden - private)
-        self._params = self._shared_params | set(self._stage.params)
+        self._params = names.params[name]
         self._known = {*BUILT_IN, "seed", *file.axes, *self._others, *self._params}
         self._known -= {"params", "" if self._stage.during else "copy"} - self._params
 
@@ -145,6 +113,7 @@ class _Compiler:
         ]
         compiled = CompiledStage(
             name=self._name,
+            declaration=self._declaration,
             settings=stage,
             per=self._per(),
             needs=[],
@@ -216,11 +185,8 @@ class _Compiler:
                 remedy = suggest(slot.name, [*dotted] or sorted({*self._known, *YIELDING_PLACES}))
                 problem = f"unknown placeholder {slot}; {remedy} (for the braces: {{{slot}}})"
                 raise self._error(where, problem, slot)
-            modes = {"place": (), "folder": (), "param": ("raw", "hydra"), "args": ("hydra",)}
-            if slot.mode and slot.mode not in (allowed := modes.get(slot.kind, ("raw",))):
-                forms = " or ".join(f"{{{slot.name}:{mode}}}" for mode in allowed)
-                problem = f"{slot} has an unknown form; write {{{slot.name}}}"
-                raise self._error(where, f"{problem} or {forms}" if forms else problem, slot)
+            if slot.mode and (remedy := _remedy_for_mode(slot)):
+                raise self._error(where, f"{slot} has an unknown form; {remedy}", slot)
         return template
 
     def _resolve(self, slot: Placeholder) -> bool:
@@ -250,10 +216,24 @@ class _Compiler:
         if dot and head == "params":
             return sorted(self._params)
         if dot and head in self._others:
-            params = self._shared_params.union(self._file.stages[head].params)
-            return [*COORDINATES, "run", "seed", *self._file.axes, *sorted(params)]
+            return [
+                *COORDINATES,
+                "run",
+                "seed",
+                *self._file.axes,
+                *sorted(self._names.params[head]),
+            ]
         return []
 
     def _error(self, where: Location, problem: str, slot: Placeholder | None = None) -> Exception:
-        location = ("stages", self._name, *where)
-        return self._document.error(location, problem, quoting=str(slot or ""))
+        location = self._declaration.location(*where)
+        return self._names.document.error(location, problem, quoting=str(slot or ""))
+
+
+def _remedy_for_mode(slot: Placeholder) -> str:
+    """Empty if it needs none."""
+    if slot.kind == "args":
+        return "" if arguments.is_known_form(slot.mode) else arguments.FORMS_REMEDY
+    modes = {"place": (), "folder": (), "param": ("raw", "hydra")}.get(slot.kind, ("raw",))
+    forms = [f"{{{slot.name}}}", *(f"{{{slot.name}:{mode}}}" for mode in modes)]
+    return "" if slot.mode in modes else f"write {' or '.join(forms)}"

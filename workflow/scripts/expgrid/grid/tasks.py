@@ -5,19 +5,17 @@ from __future__ import annotations
 import glob
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from expgrid.grid import arguments
+from expgrid.grid.declaration import overlay
 from expgrid.grid.model import GridFile, Resources, Value
 from expgrid.grid.runs import Run, join_name
-from expgrid.grid.stages import COORDINATES, CompiledStage
-from expgrid.grid.template import Placeholder, Template
+from expgrid.grid.stage_forms import StageForms
+from expgrid.grid.stage_names import COORDINATES
+from expgrid.grid.stages import CompiledStage
+from expgrid.grid.template import Placeholder, PlaceholderError, Template
 from expgrid.yamlfile.document import Document
-
-
-class PlaceholderError(Exception):
-    def __init__(self, slot: Placeholder, problem: str) -> None:
-        super().__init__(f"{slot}: {problem}")
-        self.slot = slot
 
 
 @dataclass(slots=True, eq=False)
@@ -39,8 +37,8 @@ class Task:
     """The patterns that are left out of those."""
     omitted: frozenset[str] = frozenset()
     """The parameters that its version leaves out, since they have their default."""
-    withheld: tuple[str, ...] = ()
-    """Those that {args} leaves out, being false, though their default is not."""
+    withheld: tuple[tuple[str, Value], ...] = ()
+    """Those that {args} may leave out, being false or null, each with its other first value."""
     definition: str = ""
     """The fingerprint of the task itself, without the versions of what it needs."""
     version: str = ""
@@ -82,9 +80,14 @@ class Task:
         """Its words as the version has them."""
         words = self.words(slot)
         if slot.kind == "args":
-            params = self.params(self.runs[0]).items()
-            words = _argument_words(slot, {k: v for k, v in params if k not in self.omitted})
-            words += [f"\0{name}" for name in self.withheld if slot.mode is None]
+            params, passed = self.params(self.runs[0]), partial(arguments.argument_words, slot)
+            words = passed({key: own for key, own in params.items() if key not in self.omitted})
+            # Without a mark, these would hash like their default, which is left out too.
+            words += [
+                f"\0{name}"
+                for name, first in self.withheld
+                if passed({name: first}) and not passed({name: params[name]})
+            ]
         return words
 
     def offered(self, slot: Placeholder) -> list[str]:
@@ -132,7 +135,7 @@ class Task:
             return [run.axes[key] if key in run.axes else str(getattr(run, key))]
         params = self.params(run)
         if kind == "args":
-            return _argument_words(slot, params)
+            return arguments.argument_words(slot, params)
         if key in params:
             if slot.mode == "hydra":
                 return [arguments.hydra_value(params[key])]
@@ -150,30 +153,26 @@ class Task:
         return axes[0] if axes else "replica"
 
 
-def _argument_words(slot: Placeholder, params: dict[str, Value]) -> list[str]:
-    return (arguments.hydra_words if slot.mode == "hydra" else arguments.option_words)(params)
-
-
-def overlay(base: Resources, change: Resources) -> Resources:
-    return base.model_copy(update={key: getattr(change, key) for key in change.model_fields_set})
-
-
 def build_tasks(
-    file: GridFile, document: Document, stages: dict[str, CompiledStage], runs: list[Run]
+    file: GridFile, document: Document, stages: dict[str, StageForms], runs: list[Run]
 ) -> list[Task]:
     """Every task, stage by stage, each stage's in grid order."""
     tasks: list[Task] = []
     tasks_of_run: dict[str, dict[Run, list[Task]]] = {}
 
     def sharing_runs(task: Task, stage: str) -> list[Task]:
+        index = tasks_of_run[stage]
         if len(task.runs) == 1:
-            return tasks_of_run[stage][task.runs[0]]
-        return list(dict.fromkeys(other for run in task.runs for other in tasks_of_run[stage][run]))
+            return index.get(task.runs[0], [])
+        return list(dict.fromkeys(other for run in task.runs for other in index.get(run, ())))
 
-    for stage in stages.values():
-        tasks_of_run[stage.name] = index = {}
-        for task in _group(file, document, stage, runs):
+    for name, forms in stages.items():
+        tasks_of_run[name] = index = {}
+        for task in _group(file, document, forms, runs):
+            stage = task.stage
             task.needs = {need: sharing_runs(task, need) for need in stage.needs}
+            if not all(task.needs.values()):
+                _refuse_gathering_nothing(task, document)
             copies = [task]
             if trainer := stage.settings.during:
                 task.trainers = sharing_runs(task, trainer)
@@ -196,17 +195,29 @@ def _join_team(workers: list[Task]) -> None:
         member.team = team
 
 
-def _group(file: GridFile, document: Document, stage: CompiledStage, runs: list[Run]) -> list[Task]:
-    if len(stage.per) == len(file.axes) + 2:
-        return [Task(stage, run.name, [run], file) for run in runs]
-    groups: dict[tuple[str, ...], list[Run]] = {}
+def _group(file: GridFile, document: Document, stage: StageForms, runs: list[Run]) -> list[Task]:
+    if not stage.own and len(stage.common.per) == len(file.axes) + 2:
+        return [Task(stage.common, run.name, [run], file) for run in runs]
+    groups: dict[tuple[CompiledStage, tuple[str, ...]], list[Run]] = {}
     for run in runs:
-        values = run.axes | {"experiment": run.variant, "replica": str(run.replica)}
-        groups.setdefault(tuple([values[word] for word in stage.per]), []).append(run)
+        if form := stage.of(run.experiment):
+            values = run.axes | {"experiment": run.variant, "replica": str(run.replica)}
+            groups.setdefault((form, tuple([values[word] for word in form.per])), []).append(run)
     tasks: dict[str, Task] = {}
-    for point, members in groups.items():
-        task = Task(stage, join_name(point) if point else "all", members, file)
+    for (form, point), members in groups.items():
+        owner = [] if form.experiment is None or "experiment" in form.per else [form.experiment]
+        task = Task(form, join_name([*owner, *point] or ["all"]), members, file)
         if tasks.setdefault(task.name.casefold(), task) is not task:
             problem = f'two tasks are both named "{task.name}"; rename one of the values'
-            raise document.error(("stages", stage.name, "per"), problem)
+            raise document.error(form.location("per"), problem)
     return list(tasks.values())
+
+
+def _refuse_gathering_nothing(task: Task, document: Document) -> None:
+    for slot in task.stage.placeholders():
+        if task.needs.get(slot.stage) == []:
+            experiment, name = task.runs[0].experiment, task.stage.name
+            problem = f"{slot} is empty for {task}, whose experiments all skip {slot.stage}"
+            remedy = f"set experiments.{experiment}.stages.{name}.skip as well"
+            location = task.stage.location(*task.stage.keys_holding(slot))
+            raise document.error(location, f"{problem}; {remedy}", quoting=str(slot))

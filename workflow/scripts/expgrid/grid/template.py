@@ -33,6 +33,12 @@ class Placeholder:
         return f"{{{self.name}:{self.mode}}}" if self.mode else f"{{{self.name}}}"
 
 
+class PlaceholderError(Exception):
+    def __init__(self, slot: Placeholder, problem: str) -> None:
+        super().__init__(f"{slot}: {problem}")
+        self.slot = slot
+
+
 Template = list[str | Placeholder]
 
 

@@ -12,8 +12,8 @@ from functools import cache
 
 from expgrid.grid import quoting
 from expgrid.grid.default_options import without_options
-from expgrid.grid.tasks import PlaceholderError, Task
-from expgrid.grid.template import Template
+from expgrid.grid.tasks import Task
+from expgrid.grid.template import PlaceholderError, Template
 
 VERSION_DIGITS = 20
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from expgrid.errors import UserError, abridge, suggest
 from expgrid.grid.runs import Run
+from expgrid.grid.stages import CompiledStage
 from expgrid.plan.inventory import State
 from expgrid.plan.plan import Plan
 from expgrid.plan.unit import Unit
@@ -155,8 +156,20 @@ class Measurements:
         """What a finished task should have reported, and has not."""
         if (measured := self._measured.get(unit)) is None:
             return ""
-        missing = [key for key in self._keys[reporter] if key not in measured.values]
+        expected = self._keys[reporter]
+        if self.grid.stages[reporter.stage].own:  # another command may report other things
+            expected = [key for key in expected if key in self._keys_by_form[unit.task.stage]]
+        missing = [key for key in expected if key not in measured.values]
         return measured.problem or (f"{abridge(missing)} missing" if missing else "")
+
+    @cached_property
+    def _keys_by_form(self) -> dict[CompiledStage, set[str]]:
+        keys: dict[CompiledStage, set[str]] = defaultdict(set)
+        for unit, measured in self._measured.items():
+            patterns = unit.task.stage.settings.metrics
+            keys[unit.task.stage].update(measured.values)
+            keys[unit.task.stage].update(patterns if isinstance(patterns, dict) else ())
+        return keys
 
     def _reported_keys(self) -> dict[Reporter, list[str]]:
         keys: dict[Reporter, set[str]] = defaultdict(set)
@@ -164,9 +177,13 @@ class Measurements:
             for reporter, unit in units.items():
                 keys[reporter].update(self._measured[unit].values if unit in self._measured else ())
         for reporter, own in keys.items():
-            if isinstance(patterns := self.grid.stages[reporter.stage].settings.metrics, dict):
-                own.update(patterns)
+            own.update(self._patterns(reporter))
         return {reporter: sorted(own) for reporter, own in keys.items()}
+
+    def _patterns(self, reporter: Reporter) -> set[str]:
+        """The keys that it finds in standard output, in any experiment."""
+        settings = (form.settings.metrics for form in self.grid.stages[reporter.stage].in_use)
+        return {key for own in settings if isinstance(own, dict) for key in own}
 
     def _name_metrics(self, keys: dict[Reporter, list[str]]) -> dict[str, tuple[Reporter, str]]:
         pairs = [(reporter, key) for reporter, own in keys.items() for key in own]
@@ -189,8 +206,7 @@ class Measurements:
 
     def _is_text(self, metric: str) -> bool:
         reporter, key = self.metrics[metric]
-        report, stage = self.grid.file.report, self.grid.stages[reporter.stage]
-        if isinstance(stage.settings.metrics, dict) or {metric, key} & {report.metric}:
+        if key in self._patterns(reporter) or {metric, key} & {self.grid.file.report.metric}:
             return False  # the user expects a number, and should see that it is malformed
         values = (self.value(run, metric) for run in self.grid.runs)
         kinds = {isinstance(value, str) for value in values if value not in (None, "null")}

@@ -49,6 +49,8 @@ def summary_csv(measurements: Measurements) -> str:
     for group, runs in groups.items():
         for metric in measurements.numeric:
             sample = measurements.sample(metric, runs)
+            if not sample.expected:  # the experiment skips the stage
+                continue
             figures = (sample.mean, sample.std, len(sample.values), sample.expected)
             is_news = sample.values and not sample.differences.packages
             across = releases[measurements.metrics[metric][0].stage] if is_news else ""

@@ -12,9 +12,10 @@ from typing import Any, TypeVar
 from expgrid.backends.requests import StageSite
 from expgrid.backends.section import BackendSettings
 from expgrid.errors import UserError, suggest
+from expgrid.grid.declaration import overlay
 from expgrid.grid.load import Grid
 from expgrid.grid.model import Resources
-from expgrid.grid.tasks import Task, overlay
+from expgrid.grid.tasks import Task
 from expgrid.sites.model import Settings, Site, SiteFile, StageSettings
 from expgrid.yamlfile.document import Document, Location
 from expgrid.yamlfile.fields import Section
@@ -96,7 +97,9 @@ class ChosenSite:
                 # Not an error: one site file serves every grid of the project.
                 problem = f"this grid has no such stage; {suggest(name, grid.stages)}"
                 warnings.append(str(self.document.error(location, problem)))
-            elif settings.resources.time and grid.stages[name].settings.on_timeout == "done":
+            elif settings.resources.time and any(
+                form.settings.on_timeout == "done" for form in grid.stages[name].in_use
+            ):
                 problem = "the time of an on_timeout: done stage decides its result"
                 raise self.document.error(
                     (*location, "resources", "time"), f"{problem}; set it in the grid file"

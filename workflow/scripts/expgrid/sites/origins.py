@@ -5,7 +5,6 @@ from __future__ import annotations
 from expgrid.grid.load import Grid
 from expgrid.grid.tasks import Task
 from expgrid.sites.load import ChosenSite
-from expgrid.yamlfile.document import Location
 
 
 def where_requested(site: ChosenSite, grid: Grid, task: Task, key: str) -> str:
@@ -13,7 +12,7 @@ def where_requested(site: ChosenSite, grid: Grid, task: Task, key: str) -> str:
     stage = task.stage.name
     if key in site.settings(stage).resources.model_fields_set:
         return site.where(stage, "resources", key)
-    location: Location = ("stages", stage, "resources", key)
+    location = task.stage.location("resources", key)
     for index in task.overrides():
         change = grid.file.overrides[index].resources.get(stage)
         if change and key in change.model_fields_set:

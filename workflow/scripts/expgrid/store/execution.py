@@ -22,6 +22,8 @@ OUTDATED = "outdated"
 """Beside `retired`: only its code stood against it, and may come back."""
 LOGS = ("stdout.log", "stderr.log")
 RUNNER_LOG = "runner.log"
+ARGUMENTS = "args.json"
+"""The parameters, where the command asks for {args:file}."""
 ENVIRONMENT_FILE = "environment.sh"
 """The launch's variables, where a scheduler exports none. It may hold secrets."""
 

@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from expgrid.errors import UserError
+from expgrid.yamlfile.scalars import as_quoted
 
 MAX_BYTES = 64 * 1024**2
 MAX_VALUES = 5_000_000  # with every alias expanded
@@ -127,7 +128,7 @@ class _Builder:
             raise self._error(event, "a NUL character cannot reach a command; remove it")
         else:
             is_text = event.style or tag == "str"
-            value = event.value if is_text else _SPECIAL.get(event.value, event.value)
+            value = as_quoted(event.value) if is_text else _SPECIAL.get(event.value, event.value)
         if event.anchor:
             self._anchors[event.anchor] = value, self._values - before
         return value

@@ -16,6 +16,7 @@ import yaml
 from expgrid.errors import UserError
 from expgrid.yamlfile.document import MAX_DEPTH, Document
 from expgrid.yamlfile.fields import as_text
+from expgrid.yamlfile.scalars import Dumper, as_quoted
 
 
 def as_document(values: Mapping[Any, Any], name: str, origins: Sequence[Document]) -> Document:
@@ -41,7 +42,9 @@ def as_document(values: Mapping[Any, Any], name: str, origins: Sequence[Document
         if isinstance(value, list | tuple | range):
             lists = [node for node in typed if isinstance(node, list) and len(node) == len(value)]
             return [as_typed(v, [n[i] for n in lists], depth + 1) for i, v in enumerate(value)]
-        return value if isinstance(value, str) else scalar(value, typed)
+        if isinstance(value, str):  # the file knows whether 1e-4 was in quotes
+            return next((text for text in typed if text == value), as_quoted(value))
+        return scalar(value, typed)
 
     def scalar(value: Any, typed: Iterable[Any]) -> Any:
         for text in typed:
@@ -53,7 +56,7 @@ def as_document(values: Mapping[Any, Any], name: str, origins: Sequence[Document
         return value if value is None or isinstance(value, bool) else str(value)
 
     data = as_typed(values, [node for _, node in nodes if isinstance(node, dict)], 0)
-    return Document(name, data, yaml.safe_dump(data, sort_keys=False, allow_unicode=True))
+    return Document(name, data, yaml.dump(data, Dumper=Dumper, sort_keys=False, allow_unicode=True))
 
 
 def _walk(node: Any) -> Iterator[Any]:

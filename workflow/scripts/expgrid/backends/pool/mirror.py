@@ -23,7 +23,7 @@ from expgrid.backends.pool.ssh import Host, NoAnswer
 from expgrid.backends.pool.task_settings import Settings
 from expgrid.runner.code.workdir import LEDGER
 from expgrid.store import files
-from expgrid.store.execution import Execution
+from expgrid.store.execution import ARGUMENTS, Execution
 from expgrid.store.record_schema import Attempt, TaskFile
 
 _VANISHED = 24  # rsync's status for files that were deleted as it worked
@@ -68,7 +68,8 @@ class Mirror:
         if others := others + revived:
             self._push(others, [], pause)
         code = filter(os.path.isdir, (task.get("hook", ""), execution.trace, execution.work))
-        self._push([execution.file("command.sh"), execution.out, *code, *stale], options, pause)
+        written = map(execution.file, ["command.sh", *filter(execution.has, [ARGUMENTS])])
+        self._push([*written, execution.out, *code, *stale], options, pause)
 
     def fetch(self, attempt: Attempt, pause: Pause, *, is_whole: bool) -> None:
         """If the host's copy `is_whole`, what the command deleted there is deleted here.

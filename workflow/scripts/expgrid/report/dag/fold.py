@@ -98,8 +98,7 @@ def fitting_coordinates(grid: Grid, units: Sequence[Unit]) -> tuple[str, ...] | 
     """The most detail that fits a screen. Replicas are folded first, then axes, then variants."""
     columns: dict[str, int] = {}
     for name, stage in grid.stages.items():
-        before = [*stage.needs, *filter(None, [stage.settings.during])]
-        columns[name] = 1 + max((columns[earlier] for earlier in before), default=0)
+        columns[name] = 1 + max((columns[earlier] for earlier in stage.before), default=0)
 
     def fits(by: Collection[str] | None) -> bool:
         seen: dict[int, set[tuple[str, ...]]] = defaultdict(set)
@@ -125,8 +124,9 @@ def _key(unit: Unit, by: Collection[str] | None) -> tuple[str, ...]:
     if by is None:
         return stage.name, unit.task.name
     key = [stage.name]
-    if "experiment" in stage.per and ("variant" in by or "experiment" in by):
-        key.append(run.variant if "variant" in by else run.experiment)
+    is_per_variant = "experiment" in stage.per
+    if (is_per_variant or stage.experiment) and ("variant" in by or "experiment" in by):
+        key.append(run.variant if is_per_variant and "variant" in by else run.experiment)
     key += [value for axis, value in run.axes.items() if axis in by and axis in stage.per]
     if "replica" in by and "replica" in stage.per:
         key.append(str(run.replica))

@@ -95,11 +95,15 @@ class Pivot:
     ) -> dict[tuple[tuple[str, ...], str, str], dict[str, list[Run]]]:
         """The runs of each variant, by block, model and column."""
         request, measurements = self.request, self._measurements
-        stage = measurements.grid.stages[measurements.metrics[request.metric][0].stage]
+        reporter = measurements.metrics[request.metric][0]
+        stage = measurements.grid.stages[reporter.stage]
         groups: dict[tuple[tuple[str, ...], str, str], dict[str, list[Run]]] = defaultdict(dict)
         for run in runs:
-            variant = run.variant if "experiment" in stage.per else "all"
-            model = run.experiment if request.select_on else variant
+            if not (form := stage.of(run.experiment)) or reporter not in measurements.units_of[run]:
+                continue
+            model = variant = form.experiment or "all"
+            if "experiment" in form.per:
+                model, variant = run.experiment if request.select_on else run.variant, run.variant
             *point, value = [run.axes[axis] for axis in request.axes] or [""]
             groups[tuple(point), model, value].setdefault(variant, []).append(run)
         return groups
@@ -111,7 +115,7 @@ class Pivot:
         if len(variants) > 1:
             picked, is_provisional = self._pick(variants)
             runs = variants[picked] if picked else runs
-        elif self.request.select_on and is_swept:
+        elif self.request.select_on and is_swept and runs[0].variant in variants:
             picked = runs[0].variant  # the others are excluded here
         sample = self._measurements.sample(self.request.metric, runs)
         self.compared.append(sample)
@@ -132,7 +136,7 @@ class Pivot:
         sign = 1 if criterion.lower_is_better else -1
         losses = {v: sign * s.mean for v, s in samples.items() if s.mean is not None}
         best = min(losses, key=losses.__getitem__, default=None)
-        return best, any(sample.left_out for sample in samples.values())
+        return best, best is None or any(sample.left_out for sample in samples.values())
 
     def _compare(self, baseline: str, runs: Sequence[Run]) -> None:
         if baseline not in self.models:
