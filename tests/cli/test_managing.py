@@ -163,12 +163,5 @@ def test_init_says_cd_only_for_another_folder(project, words, first_step):
     assert project.expgrid("init", *words).out.endswith(f"To run it:\n{first_step}  snakemake\n")
 
 
-def test_init_keeps_a_config_file_that_is_not_a_grid(project):
-    hydras = project.write("hydra/config/config.yaml", "defaults: [model]")
-    assert "snakemake --configfile FILE" in project.expgrid("init", "hydra").out
-    assert hydras.read_text() == "defaults: [model]"
-    assert (project.root / "hydra/workflow/Snakefile").exists()
-
-
 def test_the_installed_program_ends_well_after_a_subcommand_named_like_a_module(project):
     assert "0 unused executions" in project.run("expgrid", "gc").out

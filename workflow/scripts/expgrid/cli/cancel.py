@@ -57,11 +57,11 @@ def _store_despite_errors(arguments: Namespace) -> Store:
     try:
         data = source.read().data
     except UserError:
-        if not source.results("results").is_dir():
+        if not source.results(None).is_dir():
             raise
         data = None
     typed = data.get("results") if isinstance(data, dict) else None
-    return Store(source.results(typed if isinstance(typed, str) else "results"))
+    return Store(source.results(typed if isinstance(typed, str) else None))
 
 
 def _chosen(project: Project, arguments: Namespace) -> list[ExecutionState]:

@@ -15,7 +15,7 @@ from expgrid.store.folder import Store
 
 
 def add_project_options(parser: ArgumentParser) -> None:
-    parser.add_argument("--configfile", metavar="FILE", help="the grid (config/config.yaml)")
+    parser.add_argument("--configfile", metavar="FILE", help="a grid other than the project's")
     parser.add_argument(
         "--config",
         nargs="+",

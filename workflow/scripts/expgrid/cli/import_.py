@@ -10,7 +10,9 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable
 from pathlib import Path
 
+from expgrid.cli.scaffold import is_untouched_starter
 from expgrid.errors import UserError
+from expgrid.grid.locations import Locations
 from expgrid.importers import batches, commands, grid_text, json_jobs, scripts
 from expgrid.importers.draft import Request
 from expgrid.importers.sources import recognise
@@ -76,7 +78,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     source: Path = arguments.source
     output: Path | None = arguments.output
-    if output and os.path.lexists(output):
+    if output and os.path.lexists(output) and not is_untouched_starter(output):
         raise UserError(f"{output}: is already there; remove it, or choose another name")
     if not source.exists():
         raise UserError(f"{source}: not found; name a job file, or a folder of them")
@@ -95,7 +97,9 @@ def run(arguments: Namespace) -> None:
     if output:
         _write_new(output, text)
         print(f"Wrote {count(len(grid.runs), 'run')} to {output}. To run them:")
-        print(f"  snakemake --configfile {shlex.quote(str(output))}")
+        is_the_projects = output.resolve() == Path(Locations.of(Path.cwd()).grid).resolve()
+        flag = "" if is_the_projects else f" --configfile {shlex.quote(str(output))}"
+        print(f"  snakemake{flag}")
     else:
         sys.stdout.buffer.write(text.encode())
     sys.stdout.flush()
@@ -105,7 +109,7 @@ def run(arguments: Namespace) -> None:
 
 def _write_new(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    file = path.open("x", encoding="utf-8")
+    file = path.open("w" if is_untouched_starter(path) else "x", encoding="utf-8")
     try:
         with file:
             file.write(text)

@@ -72,7 +72,7 @@ def _source_of(grid: Mapping[str, Any], module: str, workflow: Any, warnings: li
         if all(any(isinstance(value, kind) for value in listed) for kind in (str, bool)):
             problem = "a YAML reader has turned no, yes, on or off into a boolean; put it in quotes"
             raise document.error(("axes", name), problem)
-    results = Source(Path.cwd(), Path()).results(str(document.data.get("results") or "results"))
+    results = Source(Path.cwd(), Path()).results(str(document.data.get("results") or "") or None)
     # Each --configfile makes another grid, whose results `gc` must keep.
     given = (os.path.relpath(Path(p).with_suffix("")) for p in workflow.config_settings.configfiles)
     name = "+".join([module, *given]).replace(os.sep, "_")

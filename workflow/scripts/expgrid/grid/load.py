@@ -13,6 +13,7 @@ from expgrid.errors import UserError
 from expgrid.gc_pause import gc_paused
 from expgrid.grid import checks
 from expgrid.grid.defaults import Defaults
+from expgrid.grid.locations import DEFAULT_GRID, LOCATIONS_FILE, Locations
 from expgrid.grid.model import CodePolicy, GridFile
 from expgrid.grid.runs import Run, expand_runs
 from expgrid.grid.size import refuse_oversized
@@ -27,8 +28,6 @@ from expgrid.store.inputs import InputHasher, MissingInput
 from expgrid.yamlfile.document import Document
 from expgrid.yamlfile.validate import validate
 
-DEFAULT_GRID = "config/config.yaml"
-
 
 @dataclass(frozen=True)
 class Source:
@@ -42,10 +41,13 @@ class Source:
     @classmethod
     def find(cls, configfile: str | os.PathLike[str] | None) -> Source:
         project = Path.cwd()
-        if configfile is None and not (project / DEFAULT_GRID).exists():
+        name = configfile or Locations.of(project).grid
+        if configfile is None and not (project / name).exists():
             remedy = "go to the project folder, pass --configfile FILE, or run: expgrid init"
-            raise UserError(f"{DEFAULT_GRID}: not found; {remedy}")
-        return cls(project, Path(os.path.abspath(configfile or DEFAULT_GRID)))
+            if name != DEFAULT_GRID:
+                remedy = f"{LOCATIONS_FILE} names it; to use another: expgrid init --grid FILE"
+            raise UserError(f"{name}: not found; {remedy}")
+        return cls(project, Path(os.path.abspath(name)))
 
     @property
     def name(self) -> str:
@@ -60,7 +62,9 @@ class Source:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             files.write_text(str(self.path), self.given.text)
 
-    def results(self, typed: str) -> Path:
+    def results(self, typed: str | None) -> Path:
+        """`typed` is what the grid says, if anything."""
+        typed = Locations.of(self.project).results if typed is None else typed
         return Path(os.path.abspath(self.project / os.path.expanduser(typed)))
 
 
@@ -73,7 +77,8 @@ class Grid:
         self.file = validate(self.document, GridFile)
         self.stages = compile_stages(self.file, self.document)
         checks.check_design(self.file, self.document, self.stages)
-        self.results = source.results(self.file.results)
+        names_results = "results" in self.file.model_fields_set
+        self.results = source.results(self.file.results if names_results else None)
         is_shared = source.project.is_relative_to(self.results.resolve()) or self.results.is_file()
         if is_shared or re.search(r"[{}<>]|\$\w", self.file.results):
             problem = "must be a folder of its own, with no placeholder or variable, like results"

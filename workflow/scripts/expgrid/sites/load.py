@@ -14,6 +14,7 @@ from expgrid.backends.section import BackendSettings
 from expgrid.errors import UserError, suggest
 from expgrid.grid.declaration import overlay
 from expgrid.grid.load import Grid
+from expgrid.grid.locations import Locations
 from expgrid.grid.model import Resources
 from expgrid.grid.tasks import Task
 from expgrid.sites.model import Settings, Site, SiteFile, StageSettings
@@ -21,7 +22,6 @@ from expgrid.yamlfile.document import Document, Location
 from expgrid.yamlfile.fields import Section
 from expgrid.yamlfile.validate import validate
 
-SITE_FILE = "config/sites.yaml"
 S = TypeVar("S", bound=Section)
 
 
@@ -108,11 +108,13 @@ class ChosenSite:
 
 
 def choose_site(project: Path, requested: str | None = None) -> ChosenSite:
-    path = project / SITE_FILE
-    document = Document.read(path, SITE_FILE) if path.exists() else Document(SITE_FILE, None, "")
+    locations = Locations.of(project)
+    path = project / (file := locations.site_file(project))
+    is_expected = locations.sites or path.exists()
+    document = Document.read(path, file) if is_expected else Document(file, None, "")
     sites = validate(document, SiteFile)
     if requested is not None and requested not in (*sites, "default"):
-        raise UserError(f'{SITE_FILE}: no site named "{requested}"; {suggest(requested, sites)}')
+        raise UserError(f'{file}: no site named "{requested}"; {suggest(requested, sites)}')
     host = socket.gethostname().lower()
     by_host = (
         name
