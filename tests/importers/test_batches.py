@@ -226,3 +226,34 @@ def test_bin_may_be_on_another_disk(project, lend):
     home = project.root / "results/store/train/1/out/a"
     assert (home / "model").read_text() == "1\n2\n"
     assert (home / "link").readlink() == Path("nowhere")
+
+
+def test_a_task_that_is_tried_at_the_terminal_leaves_the_real_folder_alone(
+    project, imported, batches
+):
+    def everything():
+        paths = (project.root / "results/store").rglob("*")
+        return place.readlink(), {path: path.read_bytes() for path in paths if path.is_file()}
+
+    imported(batches({"a": "real"}), "--gpus", "0")
+    project.snakemake("train")
+    place = project.root / "bin/a.es.0"
+    before = everything()
+    project.expgrid("run", "prepare")
+    project.expgrid("run", "eval")
+    project.write("trace/fail.a.es.0", "")
+    project.expgrid("run", "train", "--set", "arguments=tried", code=1)
+    assert everything() == before
+    (scored,) = project.root.glob("results/.expgrid/scratch/eval*/out/a.es.0/scored")
+    (model,) = project.root.glob("results/.expgrid/scratch/train*/out/a.es.0/model")
+    assert ("<real>" in scored.read_text(), "<tried>" in model.read_text()) == (True, True)
+
+
+def test_an_interrupted_folder_is_back_in_its_place_after_a_try(project, lend):
+    lend("prepare/1", ["create"], "mkdir bin/a")
+    copy = ["copy", "results/store/prepare/1/out"]
+    lend("train/1", copy, "echo real >> bin/a/model; kill -9 $PPID")
+    (project.root / "results/.expgrid/scratch").mkdir()
+    lend("../.expgrid/scratch/1", copy, "echo tried >> bin/a/model; kill -INT $PPID")
+    assert (project.root / "bin/a/model").read_text() == "real\n"
+    assert (project.root / "results/.expgrid/scratch/1/out/a/model").read_text() == "tried\n"

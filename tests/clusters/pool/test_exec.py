@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from clusters.pool.lab import FOLDER, USER, docker, kill_runners, runner_of, uuids
+from harness.terminal import Terminal
 
 LOCALLY = ("--profile", "local", "--cores", "4")
 GRID = """
@@ -89,3 +90,16 @@ def test_a_container_that_is_absent_or_lacks_the_project_is_refused(project, con
         assert f"does not see {project.root}" in project.snakemake(*LOCALLY, code=1).err
     finally:
         docker("gpu2", "rm", "--force", bare)
+
+
+def test_expgrid_run_gives_a_debugger_in_the_container_the_terminal(project, container):
+    project.site(local={"exec": container})
+    project.grid(GRID.replace("; hold", "; exit 3"))
+    project.write("one.py", "from os import environ\nbreakpoint()\npass")
+    with Terminal(project, "expgrid", "run", "a.0") as terminal:
+        terminal.expect("(Pdb) ")
+        terminal.type("import sys; sys.stdin.isatty(), environ['CUDA_VISIBLE_DEVICES']\ncontinue\n")
+        assert terminal.finish() == 3
+    assert f"(True, '{uuids('gpu2')[0]}')" in terminal.text
+    assert "/.dockerenv" in terminal.text
+    assert not processes_in(container)

@@ -28,6 +28,8 @@ class Backend:
     """Its node has `peers` and `address`."""
     can_chain = False
     """It honours `Allocation.after`, and has `wait_for_others`."""
+    job_variable = ""
+    """Set inside its jobs, also those that a user has started by hand."""
 
     def validate(self, requests: Sequence[TaskRequest[Any]]) -> list[str]:
         """Raise UserError for what can never be met. Returns warnings."""

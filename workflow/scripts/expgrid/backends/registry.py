@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -37,6 +38,12 @@ def scheduler_named(name: str) -> Scheduler:
     backend = backend_named(name)
     assert isinstance(backend, Scheduler)
     return backend
+
+
+def enclosing_scheduler() -> Backend | None:
+    """The one in whose job this process runs."""
+    backends = map(backend_named, _folders_with("backend.py"))
+    return next((backend for backend in backends if backend.job_variable in os.environ), None)
 
 
 def _folders_with(module: str) -> list[str]:

@@ -17,8 +17,9 @@ from expgrid.errors import UserError, describe
 from expgrid.gc_pause import gc_paused
 
 COMMANDS = {
-    "init": "make a new project that uses the installed workflow",
+    "init": "make a project in a new folder or an existing repository, or choose its grid",
     "check": "validate the grid and the site, and say what a launch would do",
+    "run": "run one task at this terminal, in a scratch folder, to try or debug it",
     "status": "show what is done, running and failed",
     "logs": "print what tasks wrote to standard output and standard error",
     "table": "print a metric as a table, and rewrite results/tables",

@@ -17,6 +17,7 @@ from expgrid.plan.unused_code import unused_code
 from expgrid.quantities import count
 from expgrid.report.links_and_tables import refresh_links
 from expgrid.store import files
+from expgrid.store.execution import Execution
 from expgrid.store.launch_lock import launch_lock
 
 
@@ -45,9 +46,13 @@ def run(arguments: Namespace) -> None:
             total += (size := _disk_use(found.execution.path))
             state = "retired" if found.is_retired else found.state
             print(f"{os.path.relpath(found.execution.path)}  {found.label}  {state}  {_mb(size)}")
+        scratches = [own for own in plan.store.scratches() if own.runner_presence() != "alive"]
+        for scratch in scratches:
+            total += (size := _disk_use(scratch.path))
+            print(f"{os.path.relpath(scratch.path)}  scratch  {_mb(size)}")
         total += sum(map(files.size, code))
         if arguments.yes:
-            _delete(plan, garbage)
+            _delete(plan, [*(found.execution for found in garbage), *scratches])
             for path in code:
                 files.remove(path)
             refresh_links(plan)
@@ -59,9 +64,11 @@ def run(arguments: Namespace) -> None:
         )
         problem = f"{count(waiting, 'execution')} from before an edit of inputs"
         print(f"warning: {problem} could be kept with `expgrid accept`. {fate}.")
-    amount = f"{count(len(garbage), 'unused execution')}, {_mb(total)}"
+    amount = count(len(garbage), "unused execution")
+    amount += f" and {count(len(scratches), 'scratch folder')}" if scratches else ""
+    amount += f", {_mb(total)}"
     amount += f", with {count(len(code), 'file')} of old code and snapshots" if code else ""
-    hint = " To delete them: expgrid gc --yes" if garbage or code else ""
+    hint = " To delete them: expgrid gc --yes" if garbage or scratches or code else ""
     print(f"Deleted {amount}." if arguments.yes else f"{amount}.{hint}")
 
 
@@ -93,13 +100,13 @@ def _garbage(plans: list[Plan], *, keeps_unaccepted: bool) -> tuple[list[Executi
     return [found for key, found in plan.inventory.items() if key not in used], len(waiting)
 
 
-def _delete(plan: Plan, garbage: list[ExecutionState]) -> None:
+def _delete(plan: Plan, garbage: list[Execution]) -> None:
     # Out of the store first: a half-deleted execution must not pass for a whole one.
     trash = f"{plan.store.results}/store/.trash"
     os.makedirs(trash, exist_ok=True)
-    for found in garbage:
-        os.rename(found.execution.path, f"{trash}/{found.execution.id}-{os.urandom(2).hex()}")
-    deleted = {found.execution.id for found in garbage}
+    for execution in garbage:
+        os.rename(execution.path, f"{trash}/{execution.id}-{os.urandom(2).hex()}")
+    deleted = {execution.id for execution in garbage}
     for stage in plan.store.stages():
         for acceptance in plan.store.acceptances(stage):
             if acceptance.execution in deleted:

@@ -7,7 +7,8 @@
 The folder's home is in a task's own folder: DIR/NAME, or with `use` UPSTREAM/NAME. It is moved to
 bin/NAME for the command, since a link would send the scripts' ../.. paths astray. Afterwards it
 goes home, and bin/NAME is a link to whichever version the grid asks for. After an interruption it
-stays, with a note that lets the next task of that name take it home.
+stays, with a note that lets the next task of that name take it home. Under `expgrid run`
+the script gets a copy, and bin/NAME is left as it was.
 """
 
 from __future__ import annotations
@@ -26,6 +27,7 @@ from expgrid.errors import UserError, describe
 from expgrid.runner.signals import STOP_SIGNALS
 from expgrid.store import files
 from expgrid.store.execution import Execution
+from expgrid.store.folder import Store
 
 _NOTE = ".expgrid-home.json"
 # In DIR while `create` runs, since no note can go into a folder that the script has yet to make.
@@ -101,6 +103,8 @@ class _Loan:
 
 def main(place: str, own: str, action: str, *words: str) -> int:
     upstream, command = (None, words) if action == "create" else (Path(words[0]), words[1:])
+    if _is_scratch(Path(own)):
+        return _try_out(Path(place), Path(own), upstream, command)
     owner = upstream if upstream and action == "use" else Path(own)
     loan = _Loan(Path(place), Path(own), owner / Path(place).name)
     loan.lock()
@@ -127,6 +131,33 @@ def main(place: str, own: str, action: str, *words: str) -> int:
     if status == 0:
         raise UserError(f"{place}: {command[0]} left no such folder; see what it printed")
     return status
+
+
+def _try_out(place: Path, own: Path, upstream: Path | None, command: tuple[str, ...]) -> int:
+    loan = _Loan(place, own, own / place.name)
+    loan.lock()
+    interrupted = None if place.is_symlink() else _read_note(place)
+    link = loan.vacate()
+    try:
+        if upstream:
+            loan.fetch(upstream)
+        else:
+            (own / _CREATING).touch()
+        return _run(command)[0]
+    finally:
+        (own / _CREATING).unlink(missing_ok=True)
+        if os.path.lexists(place):
+            _take_home(place, loan.home)
+        if link:
+            place.symlink_to(link)
+        elif interrupted:
+            home, borrower = interrupted
+            _Loan(place, borrower, home).fetch(None)
+
+
+def _is_scratch(out: Path) -> bool:
+    execution = _execution(out)
+    return os.path.dirname(execution.path) == Store(execution.results).scratch
 
 
 def _run(command: tuple[str, ...]) -> tuple[int, bool]:

@@ -13,6 +13,7 @@ from expgrid.runner.command import Command
 from expgrid.runner.member_launch import Started
 from expgrid.runner.remote_attempt import RemoteAttempt
 from expgrid.runner.remote_attempt import Wait as Wait
+from expgrid.runner.shell import start_script
 from expgrid.runner.spread.protocol import Peer
 from expgrid.store.execution import Execution
 from expgrid.store.processes import Identity, hostname
@@ -65,6 +66,11 @@ class Node:
         """An attempt with this time limit, which waits for `proceed`. May raise NotStarted."""
         env = world.inherited(self.task) | variables
         return Command.spawn(self.execution, self.task, env, self.descriptors())
+
+    def foreground(self, variables: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        """The line and the environment that run the command at this process's terminal."""
+        line = ["bash", "-c", start_script(self.execution, self.task, "bash"), self.task["label"]]
+        return line, world.inherited(self.task) | variables
 
     def adopt(self, attempt: Attempt) -> RemoteAttempt | None:
         """The attempt of a runner that died, if this node's attempts are remote."""

@@ -32,6 +32,8 @@ class Store:
         """Bookkeeping that no result depends on."""
         self.module_grids = f"{self.private}/modules"
         """Copies of the grids that Snakemake modules were given."""
+        self.scratch = f"{self.private}/scratch"
+        """The folders of `expgrid run`, which are laid out like executions."""
 
     def execution(self, stage: str, execution_id: str) -> Execution:
         key = f"{stage}/{execution_id}"
@@ -40,6 +42,14 @@ class Store:
     def new_execution(self, stage: str, version: str) -> Execution:
         """A name only: the folder is made when the task is about to start."""
         return self.execution(stage, f"{version}-{os.urandom(4).hex()}")
+
+    def new_scratch(self, stage: str) -> Execution:
+        name = f"{stage}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        return Execution(f"{self.scratch}/{name}")
+
+    def scratches(self) -> list[Execution]:
+        names = sorted(files.entries(self.scratch))
+        return [Execution(f"{self.scratch}/{name}") for name in names if name[0] != "."]
 
     def stages(self) -> list[str]:
         names = files.entries(f"{self.results}/store")

@@ -19,11 +19,28 @@ from expgrid.store.execution import Execution
 from expgrid.store.record_schema import TaskFile
 
 _PATIENCE_SECONDS = 60
+_SETTLE_IN = (
+    # Docker gives a user whom the image does not know the home folder /.
+    '[ -w "$HOME" ] || export HOME=/tmp',
+    'export USER="${USER:-user}"',
+    CHOOSE_SHELL,
+)
 
 
 def exec_line(container: str, user: str | None, folder: str, *options: str) -> list[str]:
     who = ["--user", user or f"{os.getuid()}:{os.getgid()}"]
     return ["docker", "exec", *who, "--workdir", folder, *options, container, "sh", "-c"]
+
+
+def enter_at_terminal(
+    execution: Execution, task: TaskFile, variables: dict[str, str]
+) -> tuple[list[str], dict[str, str]]:
+    mode = "-it" if os.isatty(0) and os.isatty(1) else "-i"
+    container, user = task["settings"]["exec"], task["settings"]["user"]
+    line = exec_line(container, user, variables["PWD"], mode, "--env", "EXPGRID_START")
+    script = "\n".join([*_SETTLE_IN, 'exec "$EXPGRID_SHELL" -c "$1" "$0"'])
+    env = os.environ | {"EXPGRID_START": portable_start(execution, task, variables)}
+    return [*line, script, task["label"], RUN_START], env
 
 
 class ExecCommand(Command):
@@ -36,10 +53,7 @@ class ExecCommand(Command):
         script = "\n".join(
             [
                 f"exec >>{stdout} 2>>{stderr}",
-                # Docker gives a user whom the image does not know the home folder /.
-                '[ -w "$HOME" ] || export HOME=/tmp',
-                'export USER="${USER:-user}"',
-                CHOOSE_SHELL,
+                *_SETTLE_IN,
                 leader_script('"$EXPGRID_SHELL"'),
             ]
         )

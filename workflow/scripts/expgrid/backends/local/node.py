@@ -7,7 +7,7 @@ import subprocess
 import time
 from collections.abc import Sequence
 
-from expgrid.backends.local.docker_exec import ExecCommand
+from expgrid.backends.local.docker_exec import ExecCommand, enter_at_terminal
 from expgrid.gpus.booking import book
 from expgrid.gpus.claims import HeldClaim, name_leader
 from expgrid.gpus.forecast import Shortage
@@ -51,10 +51,18 @@ class LocalNode(Node):
     def spawn(self, variables: dict[str, str], seconds: float) -> Command | RemoteAttempt:
         if not self.task["settings"].get("exec"):
             return super().spawn(variables, seconds)
-        # A container that was given only some of the GPUs numbers them differently.
-        uuids = ",".join(gpu.uuid for gpu in self._claim.gpus) if self._claim else ""
-        variables = variables | {"CUDA_VISIBLE_DEVICES": uuids}
+        variables = variables | self._cards_by_uuid()
         return ExecCommand.enter(self.execution, self.task, variables, self.descriptors())
+
+    def foreground(self, variables: dict[str, str]) -> tuple[list[str], dict[str, str]]:
+        if not self.task["settings"].get("exec"):
+            return super().foreground(variables)
+        return enter_at_terminal(self.execution, self.task, variables | self._cards_by_uuid())
+
+    def _cards_by_uuid(self) -> dict[str, str]:
+        """A container that was given only some of the GPUs numbers them differently."""
+        uuids = ",".join(gpu.uuid for gpu in self._claim.gpus) if self._claim else ""
+        return {"CUDA_VISIBLE_DEVICES": uuids}
 
     def start_members(
         self, members: Sequence[Member], token: str, env: dict[str, str]

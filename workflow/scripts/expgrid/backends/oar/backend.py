@@ -47,6 +47,7 @@ _SUSPECTS = {
 class OarBackend(Scheduler):
     name = "oar"
     can_span_nodes = True
+    job_variable = "OAR_JOB_ID"
 
     def __init__(self) -> None:
         self._placer = Placer()

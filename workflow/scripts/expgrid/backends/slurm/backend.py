@@ -57,6 +57,7 @@ _LIFT_TRIES = 10
 
 class SlurmBackend(Scheduler):
     name = "slurm"
+    job_variable = "SLURM_JOB_ID"
     can_run_teams = True
     can_span_nodes = True
     can_chain = True
