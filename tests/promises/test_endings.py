@@ -1,5 +1,7 @@
 """What a task is told of its world, and what the user is told of how its attempts ended."""
 
+from harness import wait_for
+
 SAVED_NOTHING = "a slice changed nothing in {dir}"
 
 
@@ -49,3 +51,47 @@ def test_endings_that_may_have_cost_work_are_told(project):
     for run_id, variable, port, master_port, ranks, nodes in slices:
         assert (run_id, variable, ranks, nodes) == (folder.name, folder.name, "none", "1")
         assert 20_000 <= int(port) == int(master_port) < 29_400
+
+
+TRAINER = """
+import multiprocessing, os, signal, sys, time
+warned = []
+signal.signal(signal.SIGTERM, lambda *_: warned.append(1))
+def load(pipe):
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(1))  # as PyTorch's workers do
+    while pipe.recv():
+        pipe.send("batch")
+ours, theirs = multiprocessing.Pipe()
+multiprocessing.get_context("fork").Process(target=load, args=(theirs,)).start()
+theirs.close()
+def step():
+    ours.send(True)
+    ours.recv()
+    time.sleep(0.05)
+step()
+open("trace/up", "w").close()
+while not warned:
+    step()
+for _ in range(10):
+    step()
+ours.send(False)
+open(sys.argv[1], "w").write(f"warned {len(warned)}")
+"""
+
+
+def test_a_trainer_behind_wrappers_keeps_its_workers_while_it_saves(project):
+    project.write("train.py", TRAINER)
+    project.write("wrap.py", "import subprocess, sys; subprocess.run(sys.argv[1:])")
+    project.write("wrap.sh", '"$@" | tee /dev/null')
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          train:
+            command: sh wrap.sh {python} wrap.py {python} train.py {dir}/saved
+            grace: 30s
+    """)
+    launch = project.start()
+    wait_for((project.root / "trace/up").exists)
+    project.expgrid("cancel", "train/a.0")
+    launch.finish(code=1)
+    assert (project.dir("train/a.0") / "saved").read_text() == "warned 1"
