@@ -32,12 +32,17 @@ def metrics(project, task):
 
 
 def assert_slices_cost_nothing(project, stage, world_size):
+    project.start(stage, "--config", "select=undisturbed.*").finish(patience=PATIENCE)
+    (attempt,) = project.record(f"{stage}/undisturbed.0")["history"]
+    # That was nearly all start-up, which on a busy machine fills the example's own slices.
+    seconds = attempt["ended"] - attempt["started"]
+    project.edit("time: 35s", f"time: {seconds + 8 + 15:.0f}s")
+    project.edit("pause: 0.4", f"pause: {(seconds + 18) / STEPS:.2f}")
     project.start(stage).finish(patience=PATIENCE)
     whole, sliced = (metrics(project, f"{stage}/{name}.0") for name in ("undisturbed", "sliced"))
     assert whole["steps"] == sliced["steps"] == STEPS
     assert whole["world_size"] == sliced["world_size"] == world_size
     assert steps(project, f"{stage}/sliced.0") == list(range(1, STEPS + 1))  # none ran twice
-    assert len(project.record(f"{stage}/undisturbed.0")["history"]) == 1
     history = project.record(f"{stage}/sliced.0")["history"]
     assert sum(a["outcome"] == "timeout" and "saved_nothing" not in a for a in history) >= 2
     if stage != "lightning":  # it starts the epoch's data again
@@ -60,6 +65,23 @@ def test_torchrun_does_so_on_two_nodes(trainers):
     trainers.edit("--nproc-per-node 2", "--nproc-per-node 1")
     assert_slices_cost_nothing(trainers, "torchrun", 2)
     assert len(set(trainers.record("torchrun/sliced.0")["history"][0]["hosts"])) == 2
+
+
+def test_a_trainer_with_ordinary_workers_saves_in_slurms_grace_time(trainers):
+    if trainers.backend.name != "slurm":
+        pytest.skip("needs Slurm")
+    from clusters.slurm.lab import USER, jobs, slurm
+
+    task = "hugging_face/sliced.0"
+    trainers.site(slurm={"partition": "graceful", "constraint": "v100"})
+    trainers.edit("time: 35s", "time: 10m")
+    launch = trainers.start("hugging_face", "--config", "select=sliced.*")
+    wait_for(lambda: trainers.status()[task]["state"] == "running" and steps(trainers, task))
+    slurm("sbatch", "-pgpu", "-wn1", "-c40", "--output=/dev/null", "--wrap=true", user=USER)
+    launch.finish(patience=PATIENCE)
+    assert [a["outcome"] for a in trainers.record(task)["history"]] == ["preempted", "done"]
+    assert steps(trainers, task) == list(range(1, STEPS + 1))
+    assert len(jobs(trainers)) == 1
 
 
 @pytest.mark.parametrize("stage", ["lightning", "torchrun"])

@@ -185,6 +185,8 @@ def test_preemption_continues_in_the_same_folder_and_uses_no_retry(project, part
     project.grid(ONE_TRAINER)
     launch = project.start()
     project.wait_until_holding("a.0")
+    if partition == "graceful":
+        wait_for(lambda: "expgrid-notice" in slurm("squeue", "--steps", "-o%j"))
     urgent = submit_other("--partition=gpu", "--nodelist=n1", "--cpus-per-task=40")
     try:
         wait_for(lambda: jobs(project)[0]["state"] == "PENDING")

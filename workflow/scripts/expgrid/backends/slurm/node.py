@@ -12,13 +12,15 @@ from contextlib import suppress
 from typing import NoReturn
 
 from expgrid.backends.slurm.geometry import srun_line
+from expgrid.backends.slurm.preemption_notice import PreemptionNotice
 from expgrid.runner.command import NotStarted
 from expgrid.runner.member_launch import Started, member_line
 from expgrid.runner.node import Node, Wait
 from expgrid.runner.spread.protocol import Peer
 from expgrid.store import files
 from expgrid.store.execution import Execution
-from expgrid.store.record_schema import Record, TaskFile
+from expgrid.store.processes import Identity
+from expgrid.store.record_schema import Outcome, Record, TaskFile
 from expgrid.store.team import Member, Team
 from expgrid.store.verdict import needs_more_memory
 
@@ -34,6 +36,7 @@ class SlurmNode(Node):
     def __init__(self, execution: Execution, task: TaskFile) -> None:
         super().__init__(execution, task)
         self._began = time.time()
+        self._notice: PreemptionNotice | None = None
 
     def reserve(self, wait: Wait) -> list[str] | None:
         gpus = super().reserve(wait)
@@ -66,6 +69,16 @@ class SlurmNode(Node):
 
     def job_id(self) -> str | None:
         return os.environ.get("SLURM_JOB_ID")
+
+    def started(self, leader: Identity) -> None:
+        self._notice = PreemptionNotice()
+
+    def stop_request(self) -> Outcome | None:
+        return "preempted" if self._notice and self._notice.has_come() else None
+
+    def release(self) -> None:
+        if self._notice:
+            self._notice.close()
 
     def peers(self, gpus: list[str], agent: list[str]) -> list[Peer]:
         if self.task["gpus"]:
@@ -116,7 +129,11 @@ class SlurmNode(Node):
         return end - time.time() - _MARGIN_SECONDS
 
     def request_next_attempt(self, record: Record, *, was_preempted: bool) -> int:
-        if was_preempted:
+        if was_preempted or self.stop_request():
+            # Slurm takes a job that ends before its grace time does for complete.
+            job = _describe("job", self.job_id() or "") if self.task["settings"]["requeue"] else ""
+            if "JobState=RUNNING" in job and re.search(r"\bPreemptTime=\d", job):
+                requeue(self.job_id() or "")
             return 0  # Slurm does not requeue a job that fails during its grace time
         if self.task["settings"]["requeue"] and not needs_more_memory(record):
             requeue(self.job_id() or "")
