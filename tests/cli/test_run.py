@@ -1,5 +1,6 @@
 """expgrid run"""
 
+import json
 import os
 import shlex
 import signal
@@ -81,7 +82,7 @@ def test_it_reads_finished_needs_and_never_counts_as_a_result(project):
     (scratch,) = scratches(project)
     assert os.path.relpath(scratch, project.root) in said
     assert (scratch / "model").read_text() == "<0><--amp><--epochs><7><--lr><0.1><--width><1>3 2\n"
-    project.expgrid("run", "train/a.es.0", "--set", "lr=3")
+    project.expgrid("run", "--set", "lr=3", "train/a.es.0")
     assert project.status() == before
 
     assert "0 unused executions and 2 scratch folders" in project.expgrid("gc").out
@@ -109,6 +110,7 @@ def test_values_are_read_like_the_grids_and_stay_text(project, assignments, word
     ("words", "message"),
     [
         ("a.es.0", "matches 2 tasks (train/a.es.0, eval/a.es.0); name one"),
+        ("train/a.es.0 lr=1", "name one task, as in"),
         ("trian/a.es.0", 'did you mean "train/a.es.0"?'),
         ("train/a.es.0 --config select=a.eu.0", "matches no task that --config select chooses"),
         ("train/a.es.0 --set epoch=1", 'no such parameter; did you mean "epochs"?'),
@@ -124,6 +126,19 @@ def test_a_mistake_starts_nothing(project, words, message):
     project.grid(GRID)
     assert message in project.expgrid("run", *words.split(), code=1).err
     assert not scratches(project)
+
+
+def test_an_experiments_own_stage_finds_the_changed_value_in_its_file(project):
+    project.grid("""
+        params: {shots: 0, model: small}
+        experiments:
+          tuned: {}
+          prompted:
+            stages: {train: {skip: true}, eval: {command: "cp {args:file} seen"}}
+        stages: {train: {command: "true"}, eval: {command: "ls {train}"}}
+    """)
+    project.expgrid("run", "prompted.0", "--set", "shots=5")
+    assert json.loads((project.root / "seen").read_text()) == {"shots": 5, "model": "small"}
 
 
 def test_it_has_the_sites_settings_and_the_runners_variables_but_no_hook(project):

@@ -22,8 +22,9 @@ from expgrid.store.verdict import missing_outputs
 
 
 def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s TASK [--set KEY=VALUE ...] [options]"
     parser.epilog = "Its {dir} is a scratch folder, which never counts as a result."
-    parser.add_argument("patterns", nargs=1, metavar="TASK", help="such as train/mlp.es.0")
+    parser.add_argument("patterns", nargs="*", metavar="TASK", help="such as train/mlp.es.0")
     parser.add_argument(
         "--set",
         action="extend",
@@ -36,6 +37,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
+    if not arguments.patterns and arguments.set and "=" not in arguments.set[-1]:
+        arguments.patterns = [arguments.set.pop()]  # it came after --set
+    if len(arguments.patterns) != 1:
+        raise UserError("name one task, as in: expgrid run train/mlp.es.0 --set epochs=1")
     project = open_project(arguments)
     task = ChangedTask(_the_one_task(project, arguments), arguments.set)
     plan = project.plan(ask_schedulers=False)

@@ -9,13 +9,14 @@ from expgrid.backends.api import Backend
 from expgrid.backends.registry import THIS_MACHINE, backend_named, enclosing_scheduler
 from expgrid.control.preparation import Preparer
 from expgrid.errors import UserError
+from expgrid.grid.script import arguments_json
 from expgrid.grid.tasks import Task
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
 from expgrid.runner.command_line import THREAD_VARIABLES
 from expgrid.runner.shell import STRICT_SHELL
 from expgrid.store import files
-from expgrid.store.execution import Execution
+from expgrid.store.execution import ARGUMENTS, Execution
 
 # In a debugger, Ctrl-C is no warning: what goes on after it may still end well.
 _CTRL_C_AS_USUAL = "trap - INT\n"
@@ -36,6 +37,8 @@ def prepare_scratch(project: Project, plan: Plan, task: Task) -> Execution:
         file["env"] = dict.fromkeys(THREAD_VARIABLES, str(file["cpus"] or 1)) | file["env"]
     os.makedirs(scratch.out)
     files.write_json(scratch.file("task.json"), file, mode=0o600)  # a site's env may hold secrets
+    if content := arguments_json(task):
+        files.write_text(scratch.file(ARGUMENTS), f"{content}\n")
     files.write_text(scratch.file("command.sh"), f"{STRICT_SHELL}{_CTRL_C_AS_USUAL}{script}\n")
     return scratch
 

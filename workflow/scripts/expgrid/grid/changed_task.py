@@ -10,8 +10,8 @@ from expgrid.errors import UserError, suggest
 from expgrid.grid.arguments import value_words
 from expgrid.grid.model import Experiment, Value
 from expgrid.grid.runs import Run
-from expgrid.grid.tasks import PlaceholderError, Task
-from expgrid.grid.template import Placeholder
+from expgrid.grid.tasks import Task
+from expgrid.grid.template import Placeholder, PlaceholderError
 from expgrid.grid.versions import assign_version
 from expgrid.yamlfile.document import Document
 from expgrid.yamlfile.validate import validate
@@ -41,7 +41,7 @@ class ChangedTask(Task):
 def _read(task: Task, assignment: str) -> tuple[str, Value]:
     key, equals, text = assignment.partition("=")
     if not equals:
-        raise UserError(f'--set: "{assignment}" is not KEY=VALUE; put TASK before --set')
+        raise UserError(f'--set: "{assignment}" is not KEY=VALUE; write it like lr=0.1')
     if problem := _fault_of_key(task, key):
         raise UserError(f"--set {key}: {problem}")
     if text not in ("true", "false", "null", "") and text[0] not in "[\"'":
