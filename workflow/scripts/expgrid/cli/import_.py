@@ -41,7 +41,7 @@ def configure(parser: ArgumentParser) -> None:
         type=Path,
         metavar="SOURCE",
         help="a batches.py (it is Python, so it is executed), a folder of JSON jobs, a text file "
-        "with one command a line, or a folder of shell scripts",
+        "with one command a line, or a batch script or a folder of them",
     )
     add = parser.add_argument
     add("-o", "--output", type=Path, metavar="FILE", help="write the grid to this new file")
@@ -49,7 +49,12 @@ def configure(parser: ArgumentParser) -> None:
     add("--first", type=_whole(1), metavar="N", help="only the first N jobs")
 
     add = parser.add_argument_group("what each job gets, over any #SBATCH lines").add_argument
-    add("--gpus", type=_whole(0), metavar="N", help="default: 1")
+    add(
+        "--gpus",
+        type=_whole(0),
+        metavar="N",
+        help="default: 1, but none if #SBATCH lines ask for none",
+    )
     add("--cpus", type=_whole(1), metavar="N", help="default: the site's per_gpu")
     add("--mem", type=_checked(parse_memory), help="such as 32G; default: the site's per_gpu")
     add("--time", type=_checked(parse_duration), help="default: batches.py 92h, scripts 3h")
@@ -71,7 +76,11 @@ def configure(parser: ArgumentParser) -> None:
         "shell scripts that may exit 0 before they have finished",
         "Such a script gets another slice unless:",
     ).add_argument
-    add("--finished-file", metavar="PATH", help="PATH exists; {experiment} is its name without .sh")
+    add(
+        "--finished-file",
+        metavar="PATH",
+        help="PATH exists; {experiment} is its name with no ending",
+    )
     add("--finished-text", metavar="TEXT", help="it has printed TEXT")
 
 
@@ -92,8 +101,8 @@ def run(arguments: Namespace) -> None:
     first = arguments.first and int(arguments.first)
 
     draft = _CONVERTERS[kind](Request(source, resources, first, arguments.slices, **options))
-    text = grid_text.render(draft, source)
-    grid = grid_text.load(text, source)
+    draft, grid = grid_text.choose(draft, source)
+    text = grid.document.text
     if output:
         _write_new(output, text)
         print(f"Wrote {count(len(grid.runs), 'run')} to {output}. To run them:")

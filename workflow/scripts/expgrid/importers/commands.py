@@ -4,41 +4,54 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from expgrid.errors import UserError
-from expgrid.importers.draft import Draft, Request, distinct_names
-from expgrid.importers.sources import read_text
+from expgrid.grid import hydra_folder
+from expgrid.importers import hydra_calls, shell_text
+from expgrid.importers.draft import Draft, Request, Settings, distinct_names
+from expgrid.importers.sources import has_directives, read_text
 
 _FROM_THE_SCRIPT_ON = re.compile(r"([\w-]+)\.(?:py|sh)\b(.*)", re.DOTALL)
-_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*"|(?P<comment>(?<!\S)#.*)""", re.DOTALL)
-_IN_THE_BACKGROUND = re.compile(r"(?<![&<>|])&(?![&>])")
-_NOTHING_MORE = re.compile(r"(?:[\s;)}]|disown)*")
 
 
 def convert(request: Request) -> Draft:
     warnings = []
+    if has_directives(request.source):
+        problem = "its #SBATCH lines are left out, and each line is a job"
+        warnings.append(f"{request.source}: {problem}; for one job, pass --format scripts")
     first_seen: dict[str, int] = {}
     for number, line in list(_lines(request.source))[: request.first]:
         where = f"{request.source}:{number}"
-        rest = _after_the_background(line)
-        if rest is not None and _NOTHING_MORE.fullmatch(rest):
+        if shell_text.ends_in_the_background(line):
             raise UserError(f"{where}: ends in &, so it would count as done at once; remove the &")
-        if rest is not None and not re.search(r"\bwait\b", rest):
-            problem = "counts as done without waiting for the command before &"
-            warnings.append(f"{where}: {problem}; if that is the job, remove the &")
-        if "CUDA_VISIBLE_DEVICES=" in line:
-            problem = "sets CUDA_VISIBLE_DEVICES, so it may use a GPU that it was not granted"
-            warnings.append(f"{where}: {problem}; remove that")
+        warnings += [f"{where}: {problem}" for _, problem in shell_text.pitfalls(line)]
         if (first := first_seen.setdefault(line, number)) != number:
             warnings.append(f"{where}: repeats line {first}, and runs once; give each a seed")
     if not first_seen:
         raise UserError(f"{request.source}:1: has no commands; write one a line")
     names = distinct_names(map(_name, first_seen))
-    jobs = {name: {"params": {"line": line}} for name, line in zip(names, first_seen, strict=True)}
-    stage = {"command": "{line:raw}", **request.limits()}
-    return Draft({"experiments": jobs, "stages": {"train": stage}}, warnings=warnings)
+
+    def grid(lines: Iterable[str]) -> Settings:
+        jobs = {name: {"params": {"line": line}} for name, line in zip(names, lines, strict=True)}
+        stage = {"command": "{line:raw}", **request.limits()}
+        return {"experiments": jobs, "stages": {"train": stage}}
+
+    draft = Draft(grid(map(_with_hydra_folders, first_seen)), warnings=warnings)
+    if (as_typed := grid(first_seen)) != draft.grid:
+        remedy = f"add hydra.run.dir={hydra_calls.FOLDER} to those that have not run"
+        kept = (
+            f"the lines are kept as they are, since they have results, but {hydra_folder.PROBLEM}"
+        )
+        draft.earlier = Draft(as_typed, warnings=[*warnings, f"{kept}; {remedy}"])
+    return draft
+
+
+def _with_hydra_folders(line: str) -> str:
+    for position, override in reversed([*hydra_calls.calls(line)]):
+        line = f"{line[:position]} {override}{line[position:]}"
+    return line
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -53,13 +66,6 @@ def _lines(path: Path) -> Iterator[tuple[int, str]]:
             pending = []
     if pending:
         raise UserError(f"{path}:{number}: ends in \\ with no line after it; finish the command")
-
-
-def _after_the_background(line: str) -> str | None:
-    """What follows the last command that is sent to the background, if there is one."""
-    syntax = _QUOTED.sub(lambda found: "" if found["comment"] else "_", line)
-    *before, rest = _IN_THE_BACKGROUND.split(syntax)
-    return rest if before else None
 
 
 def _name(line: str) -> str:

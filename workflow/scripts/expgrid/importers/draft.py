@@ -40,6 +40,8 @@ class Draft:
     """Numbers are text here, as they are when a grid file is read."""
     comment: str = ""
     warnings: list[str] = field(default_factory=list)
+    earlier: Draft | None = None
+    """The same jobs as another import may have written them, to keep if that one has results."""
 
 
 def distinct_names(labels: Iterable[str]) -> list[str]:

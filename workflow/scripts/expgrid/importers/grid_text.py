@@ -13,6 +13,7 @@ import yaml
 from expgrid.errors import UserError, abridge
 from expgrid.grid.load import Grid, Source
 from expgrid.importers.draft import Draft
+from expgrid.store.folder import Store
 from expgrid.yamlfile.document import Document
 
 _WIDTH = 100
@@ -82,6 +83,17 @@ def load(text: str, source: Path) -> Grid:
         problem = re.sub(r"^grid:\d+: ", "", str(error))
         raise UserError(f"{source}: its grid would be refused: {problem}") from None
     return grid
+
+
+def choose(draft: Draft, source: Path) -> tuple[Draft, Grid]:
+    """The draft, unless its earlier form keeps more of the work that has been done or begun."""
+    grid = load(render(draft, source), source)
+    store = Store(grid.results)
+    stored = {name.partition("-")[0] for stage in grid.stages for name in store.names(stage)}
+    forms = [(draft, grid)]
+    if draft.earlier and stored:
+        forms.append((draft.earlier, load(render(draft.earlier, source), source)))
+    return max(forms, key=lambda form: sum(task.version in stored for task in form[1].tasks))
 
 
 def repeats(grid: Grid) -> list[str]:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from expgrid.errors import UserError
+from expgrid.errors import UserError, abridge
+from expgrid.grid import hydra_folder
 from expgrid.importers import json_values
 from expgrid.importers.draft import Draft, Request, Settings, distinct_names, experiments
-from expgrid.importers.sources import job_files, read_text
+from expgrid.importers.sources import JSON, job_files, read_text
 
 _ENTRIES = {
     "hydra": "python3 main.py hostname={host} gpu_id={gpu_ids}",
@@ -27,9 +30,10 @@ def convert(request: Request) -> Draft:
     if style == "hydra" and not request.entry and int(request.resources.get("gpus", "1")) > 1:
         remedy = "pass --entry 'python3 main.py hostname={host} gpu_id=[{gpu_ids}]', or your own"
         raise UserError(f"--gpus: Hydra would refuse gpu_id=0,1; {remedy}")
-    paths = job_files(request.source, ".json", warnings)[: request.first]
+    paths = job_files(request.source, JSON, warnings)[: request.first]
     names = distinct_names(path.stem for path in paths)
     jobs = {name: _read(path, style, warnings) for name, path in zip(names, paths, strict=True)}
+    with_own_folder = [name for name, job in jobs.items() if any(map(hydra_folder.KEY.search, job))]
 
     # Both forms fill in the same words, so one odd job changes no other job's version.
     if all(json_values.fits_parameters(job, style) for job in jobs.values()):
@@ -45,7 +49,30 @@ def convert(request: Request) -> Draft:
         stage = {"inputs": inputs, **stage}
     elif not request.entry:
         warnings.append("main.py is not in this folder; name your program with --entry")
-    return Draft({**experiments(jobs), "stages": {"train": stage}}, warnings=warnings)
+
+    def draft(ending: str = "", *more_warnings: str) -> Draft:
+        train = stage | {"command": stage["command"] + ending}
+        grid = {**experiments(jobs), "stages": {"train": train}}
+        return Draft(grid, warnings=[*warnings, *more_warnings])
+
+    if style != "hydra" or hydra_folder.KEY.search(entry):
+        return draft()
+    return _with_hydra_folder(draft, hydra_folder.key_for(entry), with_own_folder, len(jobs))
+
+
+def _with_hydra_folder(draft: Callable[..., Draft], key: str, own: list[str], jobs: int) -> Draft:
+    """The last override wins, so ours is left out if some jobs have their `own`."""
+    # Both have the same version.
+    is_plain = re.fullmatch(r"[\w ./:+@%-]+", os.getcwd(), re.ASCII)
+    ending = f" {key}={{dir}}" if is_plain else f" {key}={{dir:hydra}}"
+    if own:
+        shared = f"{hydra_folder.PROBLEM}; set {key} in every job, as in {abridge(own)}, or in none"
+        replaced = f"{abridge(own)}: their {key} is overruled, since this command has results"
+        as_typed = draft("", shared) if len(own) < jobs else draft()
+        return replace(as_typed, earlier=draft(ending, replaced))
+    kept = f"the command is kept as it was, since it has results, but {hydra_folder.PROBLEM}"
+    remedy = f"adding{ending} mends that, and runs every job again"
+    return replace(draft(ending), earlier=draft("", f"{kept}; {remedy}"))
 
 
 def _read(path: Path, style: str, warnings: list[str]) -> Settings:

@@ -18,7 +18,8 @@ from pathlib import Path
 
 from expgrid.errors import UserError, describe
 from expgrid.importers.sbatch import Directives
-from expgrid.importers.sources import files_ending, read_text
+from expgrid.importers.script_variables import environment
+from expgrid.importers.sources import may_be_script, read_text, visible_files
 from expgrid.store import files
 
 _READS_ITS_NAME = re.compile(r"\$\{?(?:0|BASH_SOURCE|SLURM_JOB_NAME)")
@@ -37,22 +38,14 @@ def main(own: str, folder: str, wanted: str, index: str | None = None) -> None:
     # Later slices run the first one's copy, whatever has become of the original.
     path, text = _find(Path(own), wanted) or _copy(Path(folder), wanted, Path(own))
     directives = Directives.read(path, text)
-    # Scripts name their checkpoints after the job, whose name under expgrid is another.
-    os.environ["SLURM_JOB_NAME"] = directives.values.get("--job-name") or path.name
-    os.environ.setdefault("SLURM_SUBMIT_DIR", os.getcwd())
-    if index is not None:
-        indices = directives.array()
-        array = {"ID": index, "COUNT": len(indices), "MIN": indices[0], "MAX": indices[-1]}
-        os.environ.update({f"SLURM_ARRAY_TASK_{key}": str(n) for key, n in array.items()})
+    env = {"SLURM_SUBMIT_DIR": os.getcwd()} | environment(directives, wanted, index, os.environ)
     path = path.absolute()
     os.chdir(directives.values.get("--chdir") or ".")
-    first_line = text.partition("\n")[0]
-    interpreter = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
-    _become([*(interpreter or ["bash"]), str(path)])
+    _become([*directives.interpreter(), str(path)], env)
 
 
 def _find(folder: Path, wanted: str) -> tuple[Path, str] | None:
-    for path in files_ending(folder, ".sh"):
+    for path in filter(may_be_script, visible_files(folder)):
         with suppress(UserError, OSError):  # another script's fault
             if checksum(path, text := read_script(path)) == wanted:
                 return path, text
@@ -68,11 +61,11 @@ def _copy(folder: Path, wanted: str, own: Path) -> tuple[Path, str]:
     return own / original.name, text
 
 
-def _become(command: list[str]) -> None:
+def _become(command: list[str], env: dict[str, str]) -> None:
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:
-        os.execvp(command[0], command)
+        os.execvpe(command[0], command, env)
     except OSError as error:
         raise UserError(f"{command[-1]}:1: {command[0]}: {error.strerror}; mend #!") from None
 

@@ -1,4 +1,4 @@
-"""Read a script's #SBATCH lines, and say them as resources."""
+"""Read a script's #SBATCH lines."""
 
 from __future__ import annotations
 
@@ -7,123 +7,82 @@ import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import TypeVar
 
+from expgrid import sbatch_options
 from expgrid.errors import UserError
-from expgrid.quantities import format_memory, parse_duration
+from expgrid.quantities import parse_duration
 
 T = TypeVar("T")
 
-_LONG_NAMES = {
-    "-A": "--account",
-    "-a": "--array",
-    "-C": "--constraint",
-    "-c": "--cpus-per-task",
-    "-D": "--chdir",
-    "-d": "--dependency",
-    "-e": "--error",
-    "-G": "--gpus",
-    "-J": "--job-name",
-    "-N": "--nodes",
-    "-n": "--ntasks",
-    "-o": "--output",
-    "-p": "--partition",
-    "-q": "--qos",
-    "-t": "--time",
-    "-W": "--wait",
-    "-w": "--nodelist",
-    "-x": "--exclude",
-}
-# expgrid names, logs, submits and requeues its jobs itself.
-REPLACED = (
-    *("--job-name", "--output", "--error", "--open-mode", "--export"),
-    *("--requeue", "--no-requeue", "--wait", "--parsable"),
-)
-_MEMORY_OPTIONS = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
-_GPU_OPTIONS = ("--gpus", "--gpus-per-node", "--gpus-per-task")
-# Honoured, but not by passing them to sbatch.
-_TRANSLATED = (
-    *("--time", "--cpus-per-task", "--gres", *_GPU_OPTIONS),
-    *("--array", "--chdir", "--signal"),
-)
-_GPU = re.compile(r"gpu(?::(?!\d+$)([^:,]+))?(?::(\d+))?")
+DIRECTIVE = re.compile(r"#SBATCH(?=\s|--?\w)")
+_EXPORTED = re.compile(r"""(?:'[^']*'|"[^"]*"|[^,])+""")
 _LARGEST_ARRAY = 100_000
 
 
 @dataclass(frozen=True)
 class Directives:
     path: Path
+    text: str
+    """The whole script."""
     values: dict[str, str | None]
     """By option, the last of each."""
     lines: dict[str, int]
 
     @classmethod
     def read(cls, path: Path, text: str) -> Directives:
-        """As sbatch does: up to the first line that is neither blank nor a comment."""
-        directives = cls(path, {}, {})
-        for number, line in enumerate(text.split("\n"), 1):
-            if line.strip() and not line.lstrip().startswith("#"):
-                break
-            if re.match(r"#SBATCH\s", line):
+        directives = cls(path, text, {}, {})
+        for number, line in enumerate(header(text), 1):
+            if DIRECTIVE.match(line):
                 directives._add(number, line.removeprefix("#SBATCH"))
         return directives
 
-    def resources(self, given: dict[str, str]) -> dict[str, str]:
-        """What the script asks for, under the user's own options."""
-        resources = self._gpus()
-        if "--time" in self.values and (time := self._parsed("--time", _time)):
-            resources["time"] = time
-        if "--cpus-per-task" in self.values:
-            resources["cpus"] = self._parsed("--cpus-per-task", _count)
-        resources |= given
-        if (gpus := resources.get("gpus", "1")) == "0":
-            resources.pop("gpu_type", None)
+    def where(self, option: str) -> str:
+        return f"{self.path}:{self.lines[option]}"
 
-        raw = {k: v for k, v in self.values.items() if k not in (*REPLACED, *_TRANSLATED)}
-        if gpus == "0":
-            raw.pop("--mem-per-gpu", None)
-        if gpus == "0" or "cpus" in given:
-            raw.pop("--cpus-per-gpu", None)
-        shares = ("1", resources.get("cpus") if self._is_one("--ntasks") else None, gpus)
-        for option, times in zip(_MEMORY_OPTIONS, shares, strict=True):
-            if option in raw and "mem" in given:
-                del raw[option]
-            elif option in raw and times and (mib := self._parsed(option, _mib) * int(times)):
-                resources["mem"] = format_memory(mib)
-                del raw[option]
-        if others := [request for request in self._gres() if not _GPU.fullmatch(request)]:
-            # This --gres replaces expgrid's own, so it must ask for the GPUs as well.
-            gpu = ":".join(filter(None, ("gpu", resources.get("gpu_type"), gpus)))
-            raw["--gres"] = ",".join(others if gpus == "0" else [gpu, *others])
-        if raw:
-            resources["sbatch"] = shlex.join(w for item in raw.items() for w in _words(*item))
-        return resources
+    def parsed(self, option: str, parse: Callable[[str], T]) -> T | None:
+        """None if it is not given. `parse` raises ValueError with an example."""
+        if option not in self.values:
+            return None
+        value = self.values[option] or ""
+        try:
+            return parse(value)
+        except ValueError as example:
+            problem = f'{option} cannot be "{value}"; write it like {example}'
+            raise UserError(f"{self.where(option)}: {problem}") from None
+
+    def time(self) -> str | None:
+        """None also for no limit."""
+        return self.parsed("--time", _time)
+
+    def count(self, option: str) -> int | None:
+        return self.parsed(option, _count)
+
+    def fewest_nodes(self) -> int | None:
+        return self.parsed("--nodes", _fewest_nodes)
+
+    def mib(self, option: str) -> int | None:
+        return self.parsed(option, _mib)
 
     def array(self) -> list[int]:
-        return self._parsed("--array", _indices) if "--array" in self.values else []
+        return self.parsed("--array", _indices) or []
 
     def warning(self) -> tuple[str, str] | None:
         """The signal that the script asks for, and how many seconds before its limit."""
-        return self._parsed("--signal", _signal) if "--signal" in self.values else None
+        return self.parsed("--signal", _signal)
 
-    def _gres(self) -> list[str]:
-        return [request for request in (self.values.get("--gres") or "").split(",") if request]
+    def exports(self) -> list[str]:
+        """The items of --export in their order, each ALL, NONE, NAME or NAME=VALUE."""
+        items = _EXPORTED.findall(self.values.get("--export") or "ALL")
+        unquoted = (re.sub(r"""^(['"])(.*)\1$""", r"\2", item) for item in items)
+        return ["ALL" if item.upper() == "ALL" else item for item in unquoted]
 
-    def _gpus(self) -> dict[str, str]:
-        requests = self._gres()
-        for option, spread_over in (("--gpus", "--nodes"), ("--gpus-per-task", "--ntasks")):
-            if option in self.values and not self._is_one(spread_over):
-                problem = f"expgrid counts GPUs by node; write {option} as --gpus-per-node"
-                raise UserError(f"{self.path}:{self.lines[option]}: {problem}")
-        requests += [self._parsed(o, _as_gres) for o in _GPU_OPTIONS if o in self.values]
-        for request in reversed(requests):
-            if gpu := _GPU.fullmatch(request):
-                return {"gpus": gpu[2] or "1"} | ({"gpu_type": gpu[1]} if gpu[1] else {})
-        return {}
-
-    def _is_one(self, prefix: str) -> bool:
-        return all(value == "1" for key, value in self.values.items() if key.startswith(prefix))
+    def interpreter(self) -> list[str]:
+        first_line = self.text.partition("\n")[0]
+        named = first_line[2:].strip().split(None, 1) if first_line.startswith("#!") else []
+        return named or ["bash"]
 
     def _add(self, number: int, text: str) -> None:
         where = f"{self.path}:{number}"
@@ -131,37 +90,19 @@ class Directives:
             words = shlex.split(text, comments=True)
         except ValueError:
             raise UserError(f"{where}: has an unclosed quote; close it") from None
-        while words:
-            word = words.pop(0)
-            if not re.match(r"--?\w", word):
+        for option, value in sbatch_options.pairs(words):
+            if option.lower() in ("hetjob", "packjob"):
+                remedy = "write its parts as a stage and its workers (during:)"
+                raise UserError(f"{where}: a heterogeneous job cannot be imported; {remedy}")
+            if not sbatch_options.is_option(option):
                 remedy = "write options like --time=3:00:00, and put # before a comment"
-                raise UserError(f'{where}: "{word}" is not an sbatch option; {remedy}')
-            option, _, value = word.partition("=") if word[1] == "-" else (word[:2], "", word[2:])
-            if word == option and words and not words[0].startswith("-"):
-                value = words.pop(0)
-            option = _LONG_NAMES.get(option, option)
-            self.values[option] = value if value or word.endswith("=") else None
-            self.lines[option] = number
-
-    def _parsed(self, option: str, parse: Callable[[str], T]) -> T:
-        value = self.values[option] or ""
-        try:
-            return parse(value)
-        except ValueError as example:
-            problem = f'{option} cannot be "{value}"; write it like {example}'
-            raise UserError(f"{self.path}:{self.lines[option]}: {problem}") from None
+                raise UserError(f'{where}: "{option}" is not an sbatch option; {remedy}')
+            self.values[option], self.lines[option] = value, number
 
 
-def _words(option: str, value: str | None) -> list[str]:
-    if value is None:
-        return [option]
-    return [f"{option}={value}"] if option.startswith("--") else [option, value]
-
-
-def _as_gres(text: str) -> str:
-    if not _GPU.fullmatch(gres := f"gpu:{text}"):
-        raise ValueError("2 or v100:2")
-    return gres
+def header(text: str) -> list[str]:
+    """What sbatch reads: up to the first line that is neither blank nor a comment."""
+    return list(takewhile(lambda line: line.strip()[:1] in ("", "#"), text.split("\n")))
 
 
 def _time(text: str) -> str | None:
@@ -176,10 +117,16 @@ def _time(text: str) -> str | None:
         raise ValueError("3:00:00 or 0-03:00") from None
 
 
-def _count(text: str) -> str:
+def _count(text: str) -> int:
     if not re.fullmatch(r"0*[1-9][0-9]{0,4}", text):
         raise ValueError("4")
-    return text
+    return int(text)
+
+
+def _fewest_nodes(text: str) -> int:
+    if not (fewest := re.fullmatch(r"0*([1-9][0-9]{0,5})(?:[-,:][0-9]+)*", text)):
+        raise ValueError("2 or 2-4")
+    return int(fewest[1])
 
 
 def _mib(text: str) -> int:

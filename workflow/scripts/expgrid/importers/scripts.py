@@ -5,13 +5,17 @@ from __future__ import annotations
 import glob
 import re
 import shlex
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from expgrid.errors import UserError, abridge
-from expgrid.importers import run_script, sbatch
+from expgrid.errors import UserError
+from expgrid.grid import hydra_folder
+from expgrid.importers import hydra_calls, run_script, shell_text
 from expgrid.importers.draft import Draft, Request, Settings, distinct_names, shared
 from expgrid.importers.sbatch import Directives
-from expgrid.importers.sources import in_project, job_files
+from expgrid.importers.script_differences import differences
+from expgrid.importers.script_resources import ScriptResources
+from expgrid.importers.sources import SCRIPTS, in_project, job_files, may_be_script
 
 _COMMENT = (
     "A script is known by its checksum, so renaming one repeats nothing. After editing one, "
@@ -23,28 +27,26 @@ class _Job(NamedTuple):
     label: str
     script: str | list[str]
     """The last arguments of `run_script`."""
-    directives: Directives
+    resources: Settings
 
 
 def convert(request: Request) -> Draft:
     warnings: list[str] = []
     scripts = _read(request, warnings)
-    jobs = [job for checksum, directives in scripts for job in _jobs(checksum, directives)]
+    asked = [ScriptResources(script, request.resources) for script in scripts]
+    jobs = [job for each in asked for job in _jobs(each)]
     named = dict(zip(distinct_names(job.label for job in jobs), jobs, strict=True))
 
     stage = _command(request, warnings) | request.limits(slices="5", time="3h")
-    requests = {
-        name: stage["resources"] | job.directives.resources(request.resources)
-        for name, job in named.items()
-    }
+    warnings += differences(asked, request, stage)
+    requests = {name: stage["resources"] | job.resources for name, job in named.items()}
     # Doubled, so that a lone script's resources go into the stage too.
     stage["resources"] |= shared([*requests.values()] * 2)
     if request.finished_file and "{" not in request.finished_file and len(jobs) > 1:
         problem = "once one script has made it, all count as finished"
         warnings.append(f"--finished-file is one file: {problem}; put {{experiment}} in its path")
-    directives = [script for _, script in scripts]
-    stage |= _warning_signal(directives, warnings)
-    warnings += _unused_options(directives)
+    stage |= _warning_signal(scripts, warnings)
+    warnings += [warning for script in scripts for warning in _pitfalls(script)]
     grid = {
         "params": {"finished": request.finished_text} if request.finished_text else {},
         "experiments": {name: {"params": {"script": job.script}} for name, job in named.items()},
@@ -54,13 +56,13 @@ def convert(request: Request) -> Draft:
     return Draft(grid, _COMMENT, warnings)
 
 
-def _read(request: Request, warnings: list[str]) -> list[tuple[str, Directives]]:
+def _read(request: Request, warnings: list[str]) -> list[Directives]:
     scripts = []
-    for path in job_files(request.source, ".sh", warnings)[: request.first]:
-        if path.suffix.lower() != ".sh" or path.name.startswith("."):
+    for path in job_files(request.source, SCRIPTS, warnings)[: request.first]:
+        if path.name.startswith(".") or not may_be_script(path):
             raise UserError(f"{path}: a script's name must be like job.sh; rename it")
         if (text := run_script.read_script(path)).strip():
-            scripts.append((run_script.checksum(path, text), Directives.read(path, text)))
+            scripts.append(Directives.read(path, text))
         else:
             warnings.append(f"{path}: is empty, and left out")
     if not scripts:
@@ -68,10 +70,11 @@ def _read(request: Request, warnings: list[str]) -> list[tuple[str, Directives]]
     return scripts
 
 
-def _jobs(checksum: str, directives: Directives) -> list[_Job]:
-    stem = directives.path.stem
-    array = [_Job(f"{stem}_{i}", [checksum, str(i)], directives) for i in directives.array()]
-    return array or [_Job(stem, checksum, directives)]
+def _jobs(asked: ScriptResources) -> list[_Job]:
+    script = asked.script
+    stem, checksum = script.path.stem, run_script.checksum(script.path, script.text)
+    array = [_Job(f"{stem}_{i}", [checksum, str(i)], asked.values) for i in script.array()]
+    return array or [_Job(stem, checksum, asked.values)]
 
 
 def _command(request: Request, warnings: list[str]) -> Settings:
@@ -117,20 +120,18 @@ def _warning_signal(scripts: list[Directives], warnings: list[str]) -> Settings:
         remedy = "all get TERM; import those that need another from a folder of their own"
         warnings.append(f"the scripts differ in #SBATCH --signal, so {remedy}")
     elif warning := asked.pop():
-        warnings.append(f"{warning[0]} will reach every process of a script, not only its shell")
+        warnings.append(
+            f"{warning[0]} will reach both a script's shell and the programs that it runs"
+        )
         return {"signal": warning[0], "grace": f"{warning[1]}s"}
     return {}
 
 
-def _unused_options(scripts: list[Directives]) -> list[str]:
-    warnings = []
-    if replaced := [o for o in sbatch.REPLACED if any(o in script.values for script in scripts)]:
-        warnings.append(f"expgrid sets these itself: #SBATCH {abridge(replaced, len(replaced))}")
-    for script in scripts:
-        if (script.values.get("--time") or "").lower() in ("unlimited", "infinite", "-1", "0"):
-            where = f"{script.path}:{script.lines['--time']}"
-            warnings.append(f"{where}: slices need a time limit, so the default one is used")
-        if "%" in (script.values.get("--array") or ""):
-            where = f"{script.path}:{script.lines['--array']}"
-            warnings.append(f"{where}: the array's % limit is left out; set the site's max_jobs")
-    return warnings
+def _pitfalls(script: Directives) -> Iterator[str]:
+    if not re.search(r"sh\b", " ".join(script.interpreter())):
+        return
+    for line, problem in shell_text.pitfalls(script.text):
+        yield f"{script.path}:{line + 1}: {problem}"
+    for call in hydra_calls.calls(script.text):
+        line = script.text.count("\n", 0, call.position)
+        yield f"{script.path}:{line + 1}: {hydra_folder.PROBLEM}; add {call.override}"

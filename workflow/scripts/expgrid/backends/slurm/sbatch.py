@@ -6,14 +6,25 @@ import math
 import shlex
 from collections.abc import Sequence
 
+from expgrid import sbatch_options
 from expgrid.backends.requests import Allocation
 from expgrid.backends.slurm.geometry import task_geometry
 from expgrid.store.execution import RUNNER_LOG
 from expgrid.store.team import Member
 
 TOKEN_PREFIX = "expgrid:"
-# Slurm takes only one option of each of these groups, so the user's own replaces ours.
-_RIVALS = (("mem", "mem-per-cpu", "mem-per-gpu"), ("cpus-per-task", "cpus-per-gpu"))
+# Each of our options gives way to the user's that Slurm would refuse, or overrule, beside it.
+_RIVALS = {
+    "mem": sbatch_options.MEMORY,
+    "mem-per-cpu": sbatch_options.MEMORY,
+    "cpus-per-task": ("--cpus-per-task", "--cpus-per-gpu"),
+}
+# A command that runs once may start ranks of its own. --use-min-nodes leaves the nodes to Slurm.
+_RIVALS_OF_ONE_PROCESS = {
+    "nodes": ("--nodes", "--use-min-nodes"),
+    "ntasks": ("--nodes", "--use-min-nodes", *sbatch_options.RANKS),
+    "gres": sbatch_options.GPUS,
+}
 
 
 def job_name(label: str) -> str:
@@ -54,17 +65,24 @@ def _component(
         "dependency": ",".join(dependencies),
         "kill-on-invalid-dep": dependencies and "yes",
     }
-    for group_of_rivals in _RIVALS:
-        if any(word.partition("=")[0].removeprefix("--") in group_of_rivals for word in extra):
-            options = {
-                name: value for name, value in options.items() if name not in group_of_rivals
-            }
+    asked = dict(sbatch_options.pairs(extra))
+    rivals = _RIVALS | _RIVALS_OF_ONE_PROCESS if options["ntasks"] == 1 else _RIVALS
+    for name, theirs in rivals.items():
+        if not asked.keys().isdisjoint(theirs):
+            options.pop(name, None)
     return [
         *(f"--{name}={value}" for name, value in options.items() if value),
         "--requeue" if settings["requeue"] else "--no-requeue",
         *extra,
+        *_with_gpu_type(asked, task["gpu_type"] if task["gpus"] else None),
         f"--comment={' '.join([*comments, TOKEN_PREFIX + allocation.token])}",
     ]
+
+
+def _with_gpu_type(asked: sbatch_options.Options, model: str | None) -> list[str]:
+    """The user's counts of GPUs again, with the model that our --gres would have named."""
+    counts = {name: asked.get(name) or "" for name in sbatch_options.GPUS}
+    return [f"{name}={model}:{n}" for name, n in counts.items() if model and n.isdigit()]
 
 
 def _take(options: list[str], *names: str) -> list[str]:
