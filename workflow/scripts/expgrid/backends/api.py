@@ -26,6 +26,7 @@ class Backend:
     """Its node has `start_members`."""
     can_span_nodes = False
     """Its node has `peers` and `address`."""
+    can_pass_sbatch_options = False
     can_chain = False
     """It honours `Allocation.after`, and has `wait_for_others`."""
     job_variable = ""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from expgrid import sbatch_options
 from expgrid.backends.answers import Unreachable
 from expgrid.backends.api import Backend, Scheduler
 from expgrid.backends.requests import TaskRequest
@@ -36,6 +38,7 @@ def validate(agenda: Agenda, to_run: Sequence[Unit]) -> list[str]:
             requests = [agenda.request(unit) for unit in units]
             _validate_nodes(backend, units, requests)
             warnings += backend.validate(requests)
+            warnings += () if backend.can_pass_sbatch_options else _lost_options(backend, requests)
             _validate_teams(agenda, backend, units)
         except UserError as error:
             if invocation.is_real:
@@ -68,6 +71,20 @@ def _validate_nodes(
                 "not for a local stage; to try it here, set nodes: 1 in the site's stages"
             )
             raise UserError(f"{request.where('nodes')}: {problem}")
+
+
+def _lost_options(backend: Backend, requests: Sequence[TaskRequest[Any]]) -> Iterator[str]:
+    """Under another executor, which may be Slurm's, all matter. Elsewhere only ranks and nodes."""
+    distinct = {tuple(request.resources.sbatch): request for request in reversed(requests)}
+    lost = {}
+    for words, request in reversed(distinct.items()):
+        options = dict(sbatch_options.pairs(words))
+        if not backend.is_submitted_by_snakemake:
+            options = {name: options[name] for name in sbatch_options.spreading(options)}
+        if options:
+            lost[request.where("sbatch")] = shlex.join(sbatch_options.words(options))
+    for where, text in lost.items():
+        yield f"{where}: tasks will run without {text}; only --profile slurm passes it on"
 
 
 def _validate_teams(agenda: Agenda, backend: Backend, units: Sequence[Unit]) -> None:

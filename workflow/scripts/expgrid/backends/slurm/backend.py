@@ -60,6 +60,7 @@ class SlurmBackend(Scheduler):
     job_variable = "SLURM_JOB_ID"
     can_run_teams = True
     can_span_nodes = True
+    can_pass_sbatch_options = True
     can_chain = True
 
     def __init__(self) -> None:
