@@ -19,7 +19,8 @@ def test_the_grid_says_what_jobs_share_once(project, imported, write_jobs):
         "stages:\n"
         "  train:\n"
         "    inputs: [main.py]\n"
-        "    command: python3 main.py hostname={host} gpu_id={gpu_ids} {args:hydra}\n"
+        "    command: python3 main.py hostname={host} gpu_id={gpu_ids} {args:hydra}"
+        " hydra.run.dir={dir}\n"
         "    resources: {gpus: 1}\n"
     )
 

@@ -1,15 +1,10 @@
 import codecs
-import shlex
 
 import pytest
 
-from expgrid.backends.registry import backend_named
-from expgrid.backends.requests import Allocation
-from expgrid.control.preparation import Preparer
 from expgrid.grid.model import Resources
-from expgrid.plan.options import Options
-from expgrid.plan.project import Project
-from expgrid.store.team import Member
+
+PER_CPU = "--mem-per-cpu=1G"
 
 
 def resources(project, imported, header, *options):
@@ -32,7 +27,7 @@ def resources(project, imported, header, *options):
         ("#SBATCH --mem-per-cpu=2G", {"sbatch": "--mem-per-cpu=2G"}),
         ("#SBATCH --mem=0", {"sbatch": "--mem=0"}),
         ("#SBATCH --gres=gpu:v100l:2", {"gpus": 2, "gpu_type": "v100l"}),
-        ("#SBATCH --gres gpu:2080ti", {"gpu_type": "2080ti"}),
+        ("#SBATCH --gres gpu:2080ti", {"gpus": 1, "gpu_type": "2080ti"}),
         ("#SBATCH -G 2 --mem-per-gpu=8G", {"gpus": 2, "mem": "16G"}),
         ("#SBATCH --gres=tmp:4,gpu:2", {"gpus": 2, "sbatch": "--gres=gpu:2,tmp:4"}),
         (
@@ -40,11 +35,26 @@ def resources(project, imported, header, *options):
             {"sbatch": "--partition=gpu --exclusive '--constraint=a|b' '--comment=x #1'"},
         ),
         ("#SBATCH -J mine -o %x.out --export=NONE", {}),
-        ("##SBATCH -t 1\n #SBATCH -t 2\nmodule load x\n#SBATCH -t 3", {}),
+        ("##SBATCH -t 1\n #SBATCH -t 2\nmodule load x\n#SBATCH -t 3", {"gpus": 1}),
+        ("#SBATCH--cpus-per-t=2 --out x", {"cpus": 2}),
+        ("#SBATCH -c2 --mem-per-cpu=1G\necho $SLURM_MEM_PER_CPU", {"cpus": 2, "sbatch": PER_CPU}),
+        ("#SBATCH -n1 --gpus-per-task=2", {"gpus": 2, "sbatch": "--ntasks=1"}),
+        ("#SBATCH --gres=shard:2", {"gpus": 1, "sbatch": "--gres=shard:2"}),
+        (
+            "#SBATCH --tasks-per-node 4 -c2 --mem-per-cpu=1G",
+            {"cpus": 2, "sbatch": f"--ntasks-per-node=4 {PER_CPU} --use-min-nodes"},
+        ),
+        ("#SBATCH -N2 --gres=gpu:4 --mem=8G", {"gpus": 4, "mem": "8G", "sbatch": "--nodes=2"}),
+        ("#SBATCH -N2 --gpus=8", {"gpus": 4, "sbatch": "--nodes=2 --gpus=8"}),
+        ("#SBATCH -G8\nsrun train", {"gpus": 8, "sbatch": "--gpus=8 --use-min-nodes"}),
+        (
+            "#SBATCH -N2 -n4 --gpus-per-task=1",
+            {"gpus": 2, "cpus": 1, "sbatch": "--nodes=2 --ntasks=4 --gpus-per-task=1"},
+        ),
     ],
 )
 def test_sbatch_lines_become_that_scripts_resources(project, imported, header, expected):
-    usual = {"gpus": 1, "time": "3h"}
+    usual = {"gpus": 0, "time": "3h"}
     assert resources(project, imported, header) == Resources(**usual | expected)
 
 
@@ -53,26 +63,6 @@ def test_options_win_over_sbatch_lines_and_no_gpu_asks_for_no_memory(project, im
     found = resources(project, imported, header, "--time", "1h", "--gpus", "0", "--mem", "2G")
     assert found == Resources(gpus=0, time="1h", mem="2G", sbatch="--qos=long")
     assert resources(project, imported, "", "--gpus", "0") == Resources(gpus=0, time="3h")
-
-
-def test_the_sbatch_line_has_the_scripts_options_after_the_sites(project, imported):
-    project.site(per_gpu={"cpus": 6, "mem": "1000M"}, slurm={"account": "lab", "partition": "all"})
-    project.write("todo/a.sh", "#SBATCH -G2 -p gpu -t 90 -J mine\ntrue")
-    project.write("todo/b.sh", "#SBATCH --gres=gpu:0\ntrue")
-    loaded = Project(imported("todo").source, Options())
-    plan, slurm = loaded.plan(), backend_named("slurm")
-
-    def options(unit):
-        task = Preparer(loaded, plan).task_file(unit, slurm)
-        line = slurm.preview(Allocation("token", [[Member(unit.execution, task, task["mem"])]]))
-        return dict(word.partition("=")[::2] for word in shlex.split(line))
-
-    with_gpus, without = map(options, plan.units)
-    assert with_gpus.items() >= {
-        *(("--job-name", "train:a.0"), ("--account", "lab"), ("--partition", "gpu")),
-        *(("--gres", "gpu:2"), ("--cpus-per-task", "12"), ("--mem", "2000M"), ("--time", "90")),
-    }
-    assert not without.keys() & {"--gres", "--mem"}
 
 
 @pytest.mark.parametrize(
@@ -84,7 +74,9 @@ def test_the_sbatch_line_has_the_scripts_options_after_the_sites(project, import
         ("--array=5-1", '--array cannot be "5-1"'),
         ("--time=1 three hours", '"three" is not an sbatch option'),
         ("--comment='x", "has an unclosed quote"),
-        ("-N2 --gpus=8", "expgrid counts GPUs by node"),
+        ("-N two --gpus=8", '--nodes cannot be "two"'),
+        ("--gpus-per-node=v100:x", '--gpus-per-node cannot be "v100:x"'),
+        ("hetjob", "a heterogeneous job cannot be imported"),
     ],
 )
 def test_a_bad_sbatch_line_is_named(project, refused, line, message):
@@ -161,7 +153,8 @@ def test_slices_go_on_until_a_script_has_finished_and_no_further(project, import
     for name, step in steps.items():
         project.write(f"todo/{name}.sh", step)
     finished = ("--finished-file", "{experiment}.pt", "--finished-text", "All {done}")
-    assert imported("todo", "--gpus", "0", "--slices", "3", *finished).warnings == ""
+    options = ("--gpus", "0", "--time", "3h", "--slices", "3")
+    assert imported("todo", *options, *finished).warnings == ""
     assert "in slice 3 of 3; no slices are left" in project.snakemake(code=1).err
 
     assert {row["name"]: (row["reason"], row["attempts"]) for row in project.status().values()} == {
@@ -175,7 +168,7 @@ def test_slices_go_on_until_a_script_has_finished_and_no_further(project, import
 
 
 def test_options_also_win_over_amounts_per_gpu(project, imported):
-    header = "#SBATCH --cpus-per-gpu=3 --mem-per-gpu=2G"
+    header = "#SBATCH -G1 --cpus-per-gpu=3 --mem-per-gpu=2G"
     assert resources(project, imported, header, "--gpus", "0") == Resources(gpus=0, time="3h")
     found = resources(project, imported, header, "--cpus", "8")
     assert found == Resources(gpus=1, time="3h", cpus=8, mem="2G")

@@ -108,7 +108,7 @@ def test_the_stock_executor_runs_the_workflow_with_its_slices(project):
           train:
             command: TRACE; [ $attempt = 1 ] || touch {dir}/model
             outputs: [model]
-            resources: {gpus: 2, cpus: 3, mem: 2G, time: 5m}
+            resources: {gpus: 2, cpus: 3, mem: 2G, time: 5m, sbatch: --nice=5}
             slices: 2
     """)
     polling = [
@@ -117,7 +117,8 @@ def test_the_stock_executor_runs_the_workflow_with_its_slices(project):
         "--seconds-between-status-checks",
         "2",
     ]
-    project.run("snakemake", "--executor", "slurm", "--jobs", "5", *polling)
+    said = project.run("snakemake", "--executor", "slurm", "--jobs", "5", *polling).err
+    assert "stages.train.resources.sbatch: tasks will run without --nice=5" in said
     assert project.states() == {"train/a.0": "done"}
     assert project.starts() == ["a.0", "a.0"]
     assert len(project.devices()["a.0"].split(",")) == 2
