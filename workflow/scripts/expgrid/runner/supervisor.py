@@ -136,6 +136,7 @@ class Supervisor:
             execution.note(f"attempt {number} starts on {host}")
         common = {
             "PWD": self._provenance.workdir,
+            "EXPGRID_DIR": execution.out,
             "EXPGRID_ATTEMPT": str(number),
             "EXPGRID_MEM_MB": str(record["mem"] or ""),
             **hook_variables(scripts),
