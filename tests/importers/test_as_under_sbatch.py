@@ -66,14 +66,14 @@ def test_our_options_give_way_to_their_rivals(project, options, ours):
 
 
 @pytest.mark.parametrize(
-    ("backend", "lost"),
+    ("name", "lost"),
     [("slurm", []), ("local", ["--nodes=2"]), ("other", ["--nodes=2 --nice=5", "--ntasks=1"])],
 )
-def test_options_that_are_not_passed_on_are_warned_of(project, imported, backend, lost):
+def test_options_that_are_not_passed_on_are_warned_of(project, imported, name, lost):
     project.write("todo/a.sh", "#SBATCH -N2 --nice=5\ntrue")
     project.write("todo/b.sh", "#SBATCH -n1\ntrue")
     imported("todo")
-    agenda = agenda_of(project, backend)
+    agenda = agenda_of(project, name)
     warnings = [w for w in preflight.validate(agenda, [*agenda.wanted]) if "run without" in w]
     assert [w.partition("run without ")[2].partition(";")[0] for w in warnings] == lost
     assert all(w.startswith("config/config.yaml:") for w in warnings)

@@ -14,13 +14,13 @@ DIRECTIVES = {
     "nodes": "--nodes=2",
     "ranks_on_nodes": "-N 2 --tasks-per-node 2 --gres=gpu:2 --mem=1G",
     "ranks_that_fit": "--ntasks=3",
-    "ranks_that_spread": "--ntasks=3 -c 20",
+    "ranks_that_spread": "--ntasks=3 -c 14",
     "most_ranks_a_node": "--ntasks=4 --ntasks-per-node=2",
     "named_nodes": "-w n[1-2]",
     "gpus": "--gpus=v100:2 --cpus-per-gpu=2",
     "gpus_by_node": "--nodes=2 --gpus-per-node=1",
     "gpus_by_rank": "-N1 --ntasks=2 --gpus-per-task=1 --mem-per-gpu=1G",
-    "gpus_that_spread": "--gpus=6",
+    "gpus_that_spread": "--gpus=8",
     "exports": "--export=ALL,MODEL=large,SIZE=7 -J fit",
     "array": "--array=1-3:2 -c2 --mem-per-cpu=1G",
 }
@@ -36,9 +36,9 @@ PROBE = f"""
 {{
   echo "job=$SLURM_JOB_ID"
   echo "is_array=${{SLURM_ARRAY_JOB_ID:+yes}}"
-  echo "sees_gpus=${{CUDA_VISIBLE_DEVICES:+yes}}"
+  echo "sees_gpus=${{CUDA_VISIBLE_DEVICES//[0-9]/G}}"
   {"; ".join(f'echo "{name}=${{{name}-unset}}"' for name in VARIABLES)}
-  srun bash -c 'echo "$SLURM_PROCID ${{CUDA_VISIBLE_DEVICES:+gpu}}"' | sort | xargs echo ranks=
+  srun bash -c 'echo "$SLURM_PROCID ${{CUDA_VISIBLE_DEVICES//[0-9]/G}}"' | sort | xargs echo ranks=
 }} > "$SEEN/NAME$SLURM_ARRAY_TASK_ID"
 """
 
@@ -66,7 +66,8 @@ def test_an_imported_script_gets_what_plain_sbatch_gives_it(project):
     wait_for(lambda: not jobs(project, "pending,running,completing"))
     plain = observed(project, "plain")
     assert len(plain) == len(DIRECTIVES) + 1
-    assert plain["ranks"]["ranks"].split() == [*"0123"]
+    assert all(seen["ranks"] for seen in plain.values())
+    assert plain["ranks_on_nodes"]["ranks"] == " 0 G,G 1 G,G 2 G,G 3 G,G"
     assert plain["ranks"]["has"].startswith("cpu=8,mem=8G,node=1")
 
     project.env["SEEN"] = "imported"
