@@ -76,6 +76,7 @@ def test_options_win_over_sbatch_lines_and_no_gpu_asks_for_no_memory(project, im
         ("--comment='x", "has an unclosed quote"),
         ("-N two --gpus=8", '--nodes cannot be "two"'),
         ("--gpus-per-node=v100:x", '--gpus-per-node cannot be "v100:x"'),
+        ("--ntasks=$N", '--ntasks cannot be "$N"'),
         ("hetjob", "a heterogeneous job cannot be imported"),
     ],
 )

@@ -14,7 +14,7 @@ from expgrid.importers.shell_text import syntax
 FOLDER = "\"'$EXPGRID_DIR'\""
 
 _CALL = re.compile(
-    r"\b(?:python[\d.]*|torchrun|accelerate)\s[^;&|\n]*?"
+    r"\b(?:python[\d.]*|torchrun|accelerate)\s[^;&|\n]{0,500}?"
     r"(?:(?<!\S)(?P<file>[\w./-]+\.py)|(?<!\S)-m\s+(?P<module>(?!torch\.)[\w.]+))(?![^\s;&|)])"
     r"(?P<arguments>[^;&|()<>\n]*?)(?=[ \t]*(?:\d?[<>]|[;&|()\n]|\Z))"
 )

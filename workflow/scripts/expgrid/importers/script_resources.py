@@ -41,6 +41,9 @@ class ScriptResources:
         self.script, self._given = script, given
         self.raw = {k: v for k, v in script.values.items() if k not in (*REPLACED, *_TRANSLATED)}
         """The options that go to sbatch."""
+        self._nodes = script.fewest_nodes() or 1
+        ranks = math.ceil((script.count("--ntasks") or 1) / self._nodes)
+        self._ranks_on_a_node = script.count("--ntasks-per-node") or ranks
         if given.get("gpus") == "0":
             self._drop(*_NEED_GPUS)
         # With no count of ranks, srun starts one on each node that --gpus has spread over.
@@ -105,11 +108,11 @@ class ScriptResources:
         return request.option == "--gpus-per-socket" or (self.is_spread and not is_by_node)
 
     def _on_a_node(self, request: _GpuRequest) -> int:
-        script, nodes = self.script, self.script.fewest_nodes() or 1
-        if request.option == "--gpus-per-task":
-            ranks = math.ceil((script.count("--ntasks") or 1) / nodes)
-            return request.number * (script.count("--ntasks-per-node") or ranks)
-        return math.ceil(request.number / nodes) if request.option == "--gpus" else request.number
+        if request.option == "--gpus":
+            return math.ceil(request.number / self._nodes)
+        return request.number * (
+            self._ranks_on_a_node if request.option == "--gpus-per-task" else 1
+        )
 
     def _settle_cpus(self) -> None:
         if "cpus" in self._given:
