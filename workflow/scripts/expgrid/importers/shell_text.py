@@ -8,7 +8,7 @@ from collections.abc import Iterator
 _NOT_SYNTAX = re.compile(
     r"""\\.|(?P<single>'[^']*')|(?P<double>"(?:\\.|[^"\\])*")|(?P<comment>(?<!\S)#[^\n]*)"""
     r"|(?P<arithmetic>\(\([^()\n]*(?:\([^()\n]*\)[^()\n]*)*\)\))"
-    r"""|(?<!<)<<-?[ \t]*['"]?(?P<end>\w+)['"]?[^\n]*(?P<document>\n.*?^\t*(?P=end)$)""",
+    r"""|(?<!<)<<-?[ \t]*['"]?(?P<end>\w+)['"]?[^\n]*(?P<document>\n.*?(?:^\t*(?P=end)$|\Z))""",
     re.DOTALL | re.MULTILINE,
 )
 _IN_THE_BACKGROUND = re.compile(r"(?<![&<>|;])&(?![&>])")
@@ -17,6 +17,7 @@ _PINS_GPUS = re.compile(r"""CUDA_VISIBLE_DEVICES=(?!["']?\$\{?CUDA_VISIBLE_DEVIC
 _ARGUMENT = re.compile(r"\$\{?([1-9@*])")
 _SETS_ARGUMENTS = re.compile(r"\bset\s+--\s")
 _FUNCTION = re.compile(r"(?:\bfunction\s+[\w:.-]+|\w[ \t]*\(\))\s*\{")
+_BRACE = re.compile("[{}]")
 _SUBMITS = re.compile(r"(?:^|[;&|(`]|\b(?:then|do|else) )[ \t]*(sbatch)\s", re.MULTILINE)
 
 
@@ -68,10 +69,12 @@ def _last_background(bare: str) -> int:
 
 def _without_functions(text: str, bare: str) -> str:
     """A function's $1 is its own."""
-    for function in _FUNCTION.finditer(bare):
-        start, depth = function.end(), 1
-        for brace in re.finditer("[{}]", bare[start:]):
+    end = 0
+    while function := _FUNCTION.search(bare, end):
+        start, end, depth = function.end(), len(bare), 1
+        for brace in _BRACE.finditer(bare, start):
             if not (depth := depth + (1 if brace[0] == "{" else -1)):
-                text = text[:start] + "_" * brace.start() + text[start + brace.start() :]
+                end = brace.start()
                 break
+        text = text[:start] + "_" * (end - start) + text[end:]
     return text
