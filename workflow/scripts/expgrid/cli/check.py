@@ -6,11 +6,13 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from pathlib import Path
 
 from expgrid.cli.common import add_project_options, open_project
 from expgrid.control import code_policy, messages
 from expgrid.control.agenda import Agenda
 from expgrid.control.invocation import Invocation
+from expgrid.grid import hydra_folder
 from expgrid.grid.advice import advice
 from expgrid.hook.layout import Layout
 from expgrid.report.text import printable
@@ -39,10 +41,13 @@ def _advice(agenda: Agenda) -> Iterator[str]:
     if refusal := code_policy.refusal(agenda.plan, agenda.wanted):
         yield f"a launch would be refused: {refusal}"
     for task in {task.stage: task for task in grid.tasks}.values():
+        script = agenda.preparer.script(task, agenda.backend)
+        scripts = Scripts.of(script, Layout(root, root, str(grid.results)))
+        if any(hydra_folder.is_hydra_program(Path(root, name)) for name in scripts.found):
+            yield from hydra_folder.warning(grid, task.stage, scripts.texts)
         if task.stage.settings.on_code_change or "on_code_change" in grid.file.model_fields_set:
             continue
-        script = agenda.preparer.script(task, agenda.backend)
-        for path in Scripts.of(script, Layout(root, root, str(grid.results))).named:
+        for path in scripts.named:
             if not any(_covers(pattern, path) for pattern in task.inputs):
                 where = grid.document.where(task.stage.location())
                 yield f"{where}: editing {printable(path)} will not rerun this stage, {_ONLY_MARKS}"

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from expgrid.errors import abridge
+from expgrid.grid import hydra_folder
 from expgrid.grid.checks import unused_parameters
 from expgrid.grid.load import Grid
 from expgrid.grid.runs import Run, parameter_names
@@ -49,6 +50,8 @@ def _on_stage(grid: Grid, stage: CompiledStage, parameters: set[str]) -> Iterato
     texts = (stage.settings.command, *stage.settings.env.values())
     if grid.file.snapshot and any(f"{grid.source.project}/" in text for text in texts):
         yield f"{where()}: a project's absolute path leads past its snapshot; make it relative"
+    if any(slot.mode == "hydra" for slot in stage.placeholders()):
+        yield from hydra_folder.warning(grid, stage)
     for key, text in stage.settings.env.items():
         if re.search(r"\$\{?[A-Z_]", text):
             remedy = f"to expand it, export {key} in the command"

@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+
+from expgrid.grid.load import Grid
+from expgrid.grid.runs import parameter_names
+from expgrid.grid.stages import CompiledStage
 
 PROBLEM = "Hydra runs that start in the same second share an output folder"
 KEY = re.compile(r"hydra\.(?:run|sweep)\.dir\b")
@@ -14,9 +19,19 @@ _MULTIRUN = re.compile(r"--multirun\b|\.py\b.*\s-m(?!\S)")
 _DECORATOR = re.compile(rb"^\s*@hydra\.main\b", re.MULTILINE)
 
 
-def is_set(command: str) -> bool:
-    """To something that can differ between tasks."""
-    return bool(_OWN_FOLDER.search(command))
+def warning(grid: Grid, stage: CompiledStage, shell_texts: Iterable[str] = ()) -> Iterator[str]:
+    """For a stage that runs Hydra, unless it sets a folder, itself or in one of these texts."""
+    command, parameters = (
+        stage.settings.command,
+        (*parameter_names(grid.file), *stage.settings.params),
+    )
+    is_set = any(map(_OWN_FOLDER.search, (command, *shell_texts))) or any(
+        map(KEY.search, parameters)
+    )
+    if not is_set and len(grid.runs) > 1:
+        where = grid.document.where(stage.location("command"))
+        remedy = f"pass {key_for(command)}={{dir}}, which reruns finished tasks"
+        yield f"{where}: {PROBLEM}; unless your config keeps them apart, {remedy}"
 
 
 def key_for(command: str) -> str:

@@ -49,10 +49,11 @@ def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> 
     quoter = Quoter()
 
     def words(slot: Placeholder) -> list[str]:
-        if slot.kind == "folder":
-            return [folder_of(upstream) for upstream in task.named(slot.stage)]
+        if slot.kind == "folder" or (slot.kind, slot.name) == ("place", "dir"):
+            folders = map(folder_of, task.named(slot.stage) if slot.kind == "folder" else [task])
+            return list(map(arguments.hydra_value, folders) if slot.mode == "hydra" else folders)
         if slot.kind == "place":
-            return [folder_of(task) if slot.name == "dir" else python]
+            return [python]
         if arguments.is_file(slot):
             return [os.path.join(os.path.dirname(folder_of(task)), ARGUMENTS)]
         return task.words(slot)

@@ -234,6 +234,8 @@ def _remedy_for_mode(slot: Placeholder) -> str:
     """Empty if it needs none."""
     if slot.kind == "args":
         return "" if arguments.is_known_form(slot.mode) else arguments.FORMS_REMEDY
-    modes = {"place": (), "folder": (), "param": ("raw", "hydra")}.get(slot.kind, ("raw",))
+    modes = {"place": (), "param": ("raw", "hydra")}.get(slot.kind, ("raw",))
+    if slot.kind == "folder" or (slot.kind, slot.name) == ("place", "dir"):
+        modes = ("hydra",)
     forms = [f"{{{slot.name}}}", *(f"{{{slot.name}:{mode}}}" for mode in modes)]
     return "" if slot.mode in modes else f"write {' or '.join(forms)}"

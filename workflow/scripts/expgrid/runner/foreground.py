@@ -60,6 +60,7 @@ class Foreground:
             "PWD": self._task["project"],
             "EXPGRID_HOST": node.host(),
             "EXPGRID_GPU_IDS": ",".join(gpus),
+            "EXPGRID_DIR": self._scratch.out,
             "EXPGRID_ATTEMPT": "1",
             "EXPGRID_MEM_MB": str(self._task["mem"] or ""),
             "EXPGRID_FAMILY": processes.family_marker(self._leader),

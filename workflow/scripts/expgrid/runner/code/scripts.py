@@ -49,7 +49,8 @@ class Scripts:
         self.found: set[str] = set()
         self.written: dict[str, bool] = {}
         """The files that are copied or redirected to, and whether by appending."""
-        self._texts: list[str] = []
+        self.texts: list[str] = []
+        """Of the command, and of the shell scripts that were found."""
         self._names: dict[str, str | None] = {}
         self._followed: set[str] = set()
 
@@ -85,10 +86,10 @@ class Scripts:
     @property
     def may_evade_wrappers(self) -> bool:
         """A script, unlike the command, is not made to keep the hook in PYTHONPATH."""
-        return any(map(_SETS_PYTHON_PATH.search, self._texts[1:])) and self._has(_CHOOSES_PYTHON)
+        return any(map(_SETS_PYTHON_PATH.search, self.texts[1:])) and self._has(_CHOOSES_PYTHON)
 
     def _has(self, pattern: re.Pattern[str]) -> bool:
-        return any(map(pattern.search, self._texts))
+        return any(map(pattern.search, self.texts))
 
     def _shell_text(self, name: str, is_shell: bool) -> str:
         with suppress(OSError), open(f"{self._workdir}/{name}", "rb") as file:
@@ -98,7 +99,7 @@ class Scripts:
         return ""
 
     def _scan(self, text: str, bases: list[str]) -> dict[str, bool]:
-        self._texts.append(text := _COMMENT.sub("", text))
+        self.texts.append(text := _COMMENT.sub("", text))
         named: dict[str, bool] = {}
         entered: list[str] = []
         for line in text.replace("\\\n", " ").split("\n"):
