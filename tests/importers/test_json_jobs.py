@@ -3,6 +3,7 @@ import json
 
 import pytest
 
+from expgrid.grid.advice import advice
 from harness.gpus import StandInGpus
 
 
@@ -32,6 +33,13 @@ def test_options_style_gives_every_key_its_value(imported, write_jobs, words_of,
     assert words_of(task) == [
         *("--ids", "[0,1]", "--off", "False", "--on", "True", "--sizes", "1", "2", "--t", "x y")
     ]
+
+
+def test_pythons_words_are_written_so_that_nothing_warns_of_them(imported, write_jobs):
+    write_jobs(a={"on": True, "norm": None}, b={"on": False, "norm": None})
+    grid = imported("jobs", "--style", "options")
+    assert grid.runs[0].params == {"on": "True", "norm": "None"}
+    assert list(advice(grid)) == []
 
 
 @pytest.mark.parametrize("style", ["hydra", "options"])

@@ -15,6 +15,7 @@ from expgrid.grid.load import Grid, Source
 from expgrid.importers.draft import Draft
 from expgrid.store.folder import Store
 from expgrid.yamlfile.document import Document
+from expgrid.yamlfile.scalars import PYTHON_WORDS
 
 _WIDTH = 100
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,30})(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?")
@@ -35,7 +36,7 @@ class _Dumper(yaml.SafeDumper):
         if _NUMBER.fullmatch(text):  # needs no quotes: the loader keeps numbers as typed
             tag = self.resolve(yaml.ScalarNode, text, (True, False))  # type: ignore[no-untyped-call]
             return self.represent_scalar(tag, text)
-        style = "|" if "\n" in text else None
+        style = "|" if "\n" in text else "'" if text in PYTHON_WORDS else None
         # YAML would fold the rarer line breaks, and end the document after a last blank line.
         if re.search(r"[\x85\u2028\u2029]|(?:\A|\n)\n\Z", text):
             style = '"'
