@@ -112,6 +112,14 @@ def test_rerun_for_one_stage_runs_its_outdated_tasks_once(edited):
     assert "2 to run" in edited.expgrid("check", "--config", "select=a.0").out
 
 
+def test_an_experiment_may_have_its_own_policy(edited):
+    rerun = "stages: {train: {on_code_change: rerun}}"
+    edited.edit("{x: 2}", f"{{x: 2}}, {rerun}")
+    assert " 0 to run" in edited.expgrid("check", "--config", "select=a.*").out
+    edited.edit("{x: 1}", f"{{x: 1}}, {rerun}")
+    assert "train    2 outdated" in edited.expgrid("check", "--config", "select=a.*").out
+
+
 def test_accepting_code_takes_no_changed_parameter_unless_its_task_is_named(edited):
     edited.snakemake()
     edited.edit("x: 2", "x: 9")
