@@ -12,7 +12,7 @@ def test_endings_that_may_have_cost_work_are_told(project):
           forgets: {{params: {{do: "sleep 60"}}}}
           crashes: {{params: {{do: "sh -c 'trap \\"exit 3\\" TERM; sleep 60 & wait'"}}}}
           deaf: {{params: {{do: "sh -c 'trap \\"\\" TERM; sleep 60'"}}}}
-          untidy: {{params: {{do: "sleep 60 &"}}}}
+          untidy: {{params: {{do: "(trap '' TERM; sleep 60) &"}}}}
         stages:
           train:
             command: |

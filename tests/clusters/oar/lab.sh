@@ -85,6 +85,10 @@ start_nodes() {
     ssh-keygen -q -t ed25519 -N '' -f "$STATE/host_key"
     runuser -u oar -- ssh-keygen -q -t ed25519 -N '' -f "$STATE/oar/key"
     echo "environment=\"OAR_KEY=1\" $(<"$STATE/oar/key.pub")" >"$STATE/authorized_keys"
+    # For oarsh: a job key, as OAR's resource manager would deploy one with each job's cpuset.
+    runuser -u oar -- ssh-keygen -q -t ed25519 -N '' -f "$STATE/oar/$JOB_USER.jobkey"
+    echo "environment=\"OAR_CPUSET=undef\",environment=\"OAR_JOB_USER=$JOB_USER\"" \
+        "$(<"$STATE/oar/$JOB_USER.jobkey.pub")" >>"$STATE/authorized_keys"
     echo "node $(<"$STATE/host_key.pub")" >"$STATE/known_hosts"
     cat >"$STATE/ssh_config" <<CONF
 HostName 127.0.0.1
@@ -103,7 +107,7 @@ PidFile $STATE/sshd.pid
 AuthorizedKeysFile $STATE/authorized_keys
 AllowUsers oar
 AuthenticationMethods publickey
-PermitUserEnvironment OAR_KEY
+PermitUserEnvironment OAR_KEY,OAR_CPUSET,OAR_JOB_USER
 AcceptEnv OAR_CPUSET OAR_JOB_USER
 MaxStartups 100
 # DIR is usually under the world-writable /tmp.
@@ -136,7 +140,6 @@ LOG_CATEGORIES="all"
 LOG_FILE="$STATE/oar/oar.log"
 OAR_RUNTIME_DIRECTORY="$STATE/oar"
 OPENSSH_CMD="/usr/bin/ssh -F $STATE/ssh_config -e none"
-OARSH_OARSTAT_CMD="/usr/bin/oarstat"
 PINGCHECKER_SENTINELLE_SCRIPT_COMMAND="/usr/lib/oar/sentinelle.pl -t 30 -w 20"
 FINAUD_FREQUENCY="0"
 DETACH_JOB_FROM_SERVER="1"
