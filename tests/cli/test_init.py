@@ -26,12 +26,11 @@ def test_a_hydra_repository_launches_its_own_grid_with_no_flags(repository):
     repository.write("results/tables/runs.csv", "of the last paper")
     repository.write("sweeps/my grid.yaml", GRID)
     own = contents(repository.root)
-    repository.expgrid("init", "--grid", "sweeps/my grid.yaml")
+    repository.expgrid("init", "--grid", "sweeps/my grid.yaml", "--profile", "slurm")
     added = set(os.listdir(repository.root)) - {"train.py", "config", "results", "sweeps"}
     assert added == {"workflow", "slurm", ".gitignore"}
 
-    assert "sweeps/my grid.yaml: 1 run" in repository.snakemake("--profile", "slurm", "-n").text
-    repository.snakemake()
+    assert "sweeps/my grid.yaml: 1 run" in repository.snakemake().text
     assert (repository.root / "results-expgrid/train/a.0/out/x").read_text() == "mine\n"
     assert repository.states() == {"train/a.0": "done"}
     for folder in ("config", "results", "sweeps"):
@@ -129,15 +128,18 @@ def test_the_grid_is_found_in_the_projects_folder(project, typed):
     assert list(project.states()) == ["train/a.0"]
 
 
-def test_profiles_are_linked_as_needed_and_never_over_a_folder(repository, monkeypatch):
+@pytest.mark.parametrize(("program", "more"), [("oarsub", ["oar"]), ("sbatch", [])])
+def test_profiles_are_linked_as_needed_and_never_over_a_folder(
+    repository, monkeypatch, program, more
+):
     repository.write("slurm/train.sh", "")
-    repository.write("bin/oarsub", "").chmod(0o755)
+    repository.write(f"bin/{program}", "").chmod(0o755)
     monkeypatch.setenv("PATH", str(repository.root / "bin"))
-    repository.expgrid("init")
-    said = repository.expgrid("init", "--profile", "slurm", "--profile", "custom").out
+    said = repository.expgrid("init").out
     assert "Kept your own slurm; use --profile workflow/profiles/slurm" in said
+    repository.expgrid("init", "--profile", "custom")
     profiles = {path.parent.name for path in repository.root.glob("*/config.yaml")}
-    assert profiles == {"config", "oar", "custom"}
+    assert profiles == {"config", "custom", *more}
 
 
 @pytest.mark.parametrize(

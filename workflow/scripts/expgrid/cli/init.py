@@ -43,7 +43,7 @@ def configure(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         choices=scaffold.profile_names(),
-        help="link this profile, for `snakemake --profile`; default: slurm, or oar on its clusters",
+        help="link it, for `snakemake --profile`; default: slurm, and oar on its clusters",
     )
 
 
@@ -87,7 +87,7 @@ def _move_in(folder: Path, grid: str | None, profiles: list[str]) -> Locations:
         _add(folder, {sites: scaffold.sample_sites()})
         print(f"Wrote {sites}, for your cluster's account, partition and modules.")
     _add(folder, scaffold.copies("workflow/schemas") | scaffold.copies("profiles", "workflow"))
-    _link_profiles(folder, profiles or ["oar" if shutil.which("oarsub") else "slurm"])
+    _link_profiles(folder, profiles or (["slurm", "oar"] if shutil.which("oarsub") else ["slurm"]))
     return locations
 
 
