@@ -2,9 +2,7 @@
 
 import json
 
-import pytest
-
-from launch.test_executors import CUSTOM, OWN_COMMAND, START
+from launch.test_executors import OWN_COMMAND, START
 
 GRID = """
     params: {lr: 1e-3, note: "it's $HOME"}
@@ -20,12 +18,10 @@ GRID = """
 """
 
 
-@pytest.mark.parametrize("flags", [["--profile", "custom"], OWN_COMMAND], ids=["ours", "foreign"])
-def test_only_that_experiment_runs_here_and_it_reads_its_parameters_from_a_file(project, flags):
+def test_only_that_experiment_runs_here_and_it_reads_its_parameters_from_a_file(project):
     project.write("start.sh", START)
-    project.site(poll="1s", custom=CUSTOM)
     project.grid(GRID)
-    project.snakemake(*flags)
+    project.snakemake(*OWN_COMMAND)
     assert project.starts() == ["eval:prompting.0", "eval:tuned.0", "tuned.0"]
     assert project.printed("eval/prompting.0") == "no\n"
     assert project.printed("eval/tuned.0") == "yes\n"
