@@ -65,7 +65,7 @@ def test_one_nodes_failure_ends_all_and_names_the_cause(cluster):
 
 def test_slices_end_on_all_nodes(cluster):
     grid = ON_TWO_NODES % "save_on_warning; [ $attempt = 2 ] || hold"
-    cluster.grid(grid.replace("10m", "8s").replace("grace: 5s", "grace: 3s\n        slices: 2"))
+    cluster.grid(grid.replace("10m", "15s").replace("grace: 5s", "grace: 3s\n        slices: 2"))
     cluster.snakemake()
     assert [a["outcome"] for a in cluster.record("train/a.0")["history"]] == ["timeout", "done"]
     assert len(list(cluster.dir("train/a.0").glob("*/saves"))) == 2

@@ -94,7 +94,7 @@ start_nodes() {
 HostName 127.0.0.1
 Port $SSH_PORT
 HostKeyAlias node
-UserKnownHostsFile $STATE/known_hosts
+GlobalKnownHostsFile $STATE/known_hosts
 IdentityFile $STATE/oar/key
 IdentitiesOnly yes
 BatchMode yes
