@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import random
-import re
 import socket
 from contextlib import suppress
 from typing import NamedTuple
 
+from expgrid import sbatch_options
 from expgrid.runner.command import NotStarted
 from expgrid.store.record_schema import TaskFile
 
@@ -23,7 +23,6 @@ _RANK_VARIABLES = (
     "SLURM_PROCID",
     "SLURM_LOCALID",
 )
-_ASKS_FOR_RANKS = re.compile(r"--(ntasks|tasks-per-node|nodes)\b|-[nN]")
 
 
 class Port(NamedTuple):
@@ -66,8 +65,9 @@ def variables(
 
 def inherited(task: TaskFile) -> dict[str, str]:
     """This process's environment, without the ranks of a job that did not ask for any."""
-    options = (*task["sbatch"], *task["settings"].get("extra", ()))
-    has_own_ranks = task.get("nodes", 1) == 1 and any(map(_ASKS_FOR_RANKS.match, options))
+    options = dict(sbatch_options.pairs([*task["sbatch"], *task["settings"].get("extra", ())]))
+    asks_for_ranks = not options.keys().isdisjoint(["--nodes", *sbatch_options.RANKS])
+    has_own_ranks = asks_for_ranks and task.get("nodes", 1) == 1
     hidden = () if has_own_ranks else _RANK_VARIABLES
     env = {"PYTHONUNBUFFERED": "1"}  # or a killed trainer's last lines are lost
     return env | {name: value for name, value in os.environ.items() if name not in hidden}
