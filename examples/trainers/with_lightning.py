@@ -19,8 +19,11 @@ class SaveWhenWarned(lightning.Callback):
 
     def on_train_batch_end(self, trainer: lightning.Trainer, *_: object) -> None:
         if trainer.strategy.reduce_boolean_decision(self.is_warned, all=False):
-            trainer.save_checkpoint(self.checkpoint)
             trainer.should_stop = True
+
+    def on_train_end(self, trainer: lightning.Trainer, *_: object) -> None:
+        # Also when it is complete, since the warning may yet come before the script ends.
+        trainer.save_checkpoint(self.checkpoint)
 
 
 class Regression(lightning.LightningModule):

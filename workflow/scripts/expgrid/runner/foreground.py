@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from expgrid.gpus.forecast import Shortage
 from expgrid.runner import world
 from expgrid.runner.node import Node, node_for
+from expgrid.runner.spawning import attempt_variables, on_one_host
 from expgrid.store import processes
 from expgrid.store.execution import Execution
 from expgrid.store.lease import BEAT_SECONDS
@@ -54,15 +55,8 @@ class Foreground:
 
     def _variables(self, node: Node, gpus: list[str], port: int) -> dict[str, str]:
         return {
-            **world.variables(self._scratch.id, port),
-            **self._task["env"],
-            **node.environment(gpus),
-            "PWD": self._task["project"],
-            "EXPGRID_HOST": node.host(),
-            "EXPGRID_GPU_IDS": ",".join(gpus),
-            "EXPGRID_DIR": self._scratch.out,
-            "EXPGRID_ATTEMPT": "1",
-            "EXPGRID_MEM_MB": str(self._task["mem"] or ""),
+            **on_one_host(node, gpus, port),
+            **attempt_variables(self._scratch, self._task["project"], 1, self._task["mem"]),
             "EXPGRID_FAMILY": processes.family_marker(self._leader),
         }
 

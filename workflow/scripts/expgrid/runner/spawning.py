@@ -11,6 +11,22 @@ from expgrid.runner.command import Command, NotStarted
 from expgrid.runner.node import Node
 from expgrid.runner.remote_attempt import RemoteAttempt
 from expgrid.runner.spread.protocol import AGENT, RELAY, Peer
+from expgrid.store.execution import Execution
+
+
+def attempt_variables(
+    execution: Execution, workdir: str, number: int, mem: int | None
+) -> dict[str, str]:
+    return {
+        "PWD": workdir,
+        "EXPGRID_DIR": execution.out,
+        "EXPGRID_ATTEMPT": str(number),
+        "EXPGRID_MEM_MB": str(mem or ""),
+    }
+
+
+def on_one_host(node: Node, gpus: list[str], port: int) -> dict[str, str]:
+    return world.variables(node.execution.id, port) | _variables(node, Peer(node.host(), gpus, []))
 
 
 def spawn(
@@ -19,9 +35,7 @@ def spawn(
     """Returns it with its hosts. It waits for `proceed`. May raise NotStarted."""
     execution, task, nodes = node.execution, node.task, node.task.get("nodes", 1)
     if nodes == 1:
-        place = world.variables(execution.id, port)
-        variables = place | _variables(node, Peer(node.host(), gpus, [])) | common
-        return node.spawn(variables, seconds), [node.host()]
+        return node.spawn(on_one_host(node, gpus, port) | common, seconds), [node.host()]
 
     peers, address = node.peers(gpus, [*AGENT, execution.path]), node.address()
     if len(peers) != nodes:

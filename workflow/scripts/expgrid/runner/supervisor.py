@@ -17,7 +17,7 @@ from expgrid.runner.node import Node, node_for
 from expgrid.runner.orphan_killer import OrphanKiller
 from expgrid.runner.provenance import Provenance
 from expgrid.runner.remote_attempt import RemoteAttempt
-from expgrid.runner.spawning import spawn
+from expgrid.runner.spawning import attempt_variables, spawn
 from expgrid.runner.wait_notice import WaitNotice
 from expgrid.store import files
 from expgrid.store.execution import LOGS, Execution
@@ -134,13 +134,8 @@ class Supervisor:
         number, host = record["attempts"] + 1, self._node.host()
         if number > 1:
             execution.note(f"attempt {number} starts on {host}")
-        common = {
-            "PWD": self._provenance.workdir,
-            "EXPGRID_DIR": execution.out,
-            "EXPGRID_ATTEMPT": str(number),
-            "EXPGRID_MEM_MB": str(record["mem"] or ""),
-            **hook_variables(scripts),
-        }
+        common = attempt_variables(execution, self._provenance.workdir, number, record["mem"])
+        common |= hook_variables(scripts)
         command, hosts = spawn(self._node, gpus, port, common, self._time_limit())
         if isinstance(command, Command):
             self._command = command
