@@ -42,6 +42,8 @@ def collate(rows: list[tuple[torch.Tensor, torch.Tensor]]) -> dict[str, torch.Te
 
 def main() -> None:
     options = toy.options()
+    if (options.out / "metrics.json").exists():
+        return  # Trainer would make one more step from a complete checkpoint
     set_seed(options.seed)
     arguments = TrainingArguments(
         output_dir=str(options.out),

@@ -25,7 +25,8 @@ if role == "handles":
 pipe = role == "pipes" and os.pipe()
 while rest and "=" in rest[0]:
     os.environ.update([rest.pop(0).split("=")])
-child = rest and subprocess.Popen([sys.executable, "-S", sys.argv[0], *rest])
+python = [] if rest[:1] == ["bash"] else [sys.executable, "-S", sys.argv[0]]
+child = rest and subprocess.Popen([*python, *rest])
 os.symlink(str(os.getpid()), f"pid.{name}")
 while True:
     signal.pause()
@@ -59,6 +60,12 @@ TREES = {
     ),
     "lightning": ("P trainer handles LOCAL_RANK=1 rank handles worker handles", "trainer rank", ""),
     "first rank's helper": ("P trainer handles LOCAL_RANK=0 helper handles", "trainer", "helper"),
+    "timeout": ("timeout 1h P trainer handles worker handles", "trainer", "worker"),
+    "site's wrapper": (
+        "P wrapper handles bash ./command.sh trainer handles worker handles",
+        "trainer",
+        "worker",
+    ),
     "trap that must wait": (FORWARDING % "P trainer handles; :", "script trainer", ""),
     "trap that passes it on": (FORWARDING % "P trainer handles & wait", "script", ""),
 }
@@ -70,7 +77,9 @@ def start(tmp_path):
 
     def start(script, *names):
         (tmp_path / "program.py").write_text(PROGRAM)
-        script = script.replace("P ", f"{shlex.quote(sys.executable)} -S program.py ")
+        program = f"{shlex.quote(sys.executable)} -S program.py "
+        (tmp_path / "command.sh").write_text(f'{STRICT_SHELL}{program}"$@"')
+        script = script.replace("P ", program)
         line = ["bash", "-c", f"{STRICT_SHELL}{script}"]
         child = subprocess.Popen(line, cwd=tmp_path, start_new_session=True)
         started.append(Command(processes.identify(child.pid), child))

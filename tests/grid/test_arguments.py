@@ -138,6 +138,15 @@ def test_a_runners_placeholder_yields_to_the_users_own_name(tmp_path, name):
         assert list(scripts(load(tmp_path, grid_of(command, top))).values()) == ["go 7"]
     text = grid_of(command).replace("stages: {", f"stages: {{{name}: {{command: x}}, ")
     assert scripts(load(tmp_path, text))["train/a.0"] == f"go /{name}/a.0"
+    with pytest.raises(UserError, match="unknown placeholder"):
+        load(tmp_path, text.replace(f"{name}: {{", f"other: {{params: {{{name}: 7}}, "))
+
+
+def test_joined_forms_can_be_escaped_and_take_no_space(tmp_path):
+    escaped = load(tmp_path, grid_of("echo {{args:equals,dashes}}"))
+    assert scripts(escaped) == {"train/a.0": "echo {args:equals,dashes}"}
+    with pytest.raises(UserError, match="with no space"):
+        load(tmp_path, grid_of("go {args:equals, dashes}"))
 
 
 @pytest.mark.parametrize("name", YIELDING_PLACES)

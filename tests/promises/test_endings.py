@@ -10,7 +10,7 @@ def test_endings_that_may_have_cost_work_are_told(project):
         experiments:
           saves: {{params: {{do: "save_on_warning; hold"}}}}
           forgets: {{params: {{do: "sleep 60"}}}}
-          crashes: {{params: {{do: "sh -c 'trap \\"exit 3\\" TERM; sleep 60 & wait'"}}}}
+          crashes: {{params: {{do: "exec sh -c 'trap \\"exit 3\\" TERM; sleep 60 & wait'"}}}}
           deaf: {{params: {{do: "sh -c 'trap \\"\\" TERM; sleep 60'"}}}}
           untidy: {{params: {{do: "(trap '' TERM; sleep 60) &"}}}}
         stages:
@@ -41,9 +41,9 @@ def test_endings_that_may_have_cost_work_are_told(project):
         assert text.count(SAVED_NOTHING) == 1
     assert all(detail in screen and detail in launch for detail in details.values())
     marked = [line.split()[0] for line in project.expgrid("table").out.splitlines() if "¶" in line]
-    assert marked == ["crashes", "deaf", "¶"]
+    assert sorted(marked) == ["crashes", "deaf", "forgets", "¶"]
     notes = {row["variant"]: row["note"] for row in project.table("summary")}
-    assert notes["crashes"] == "crashed or killed after the warning: train/crashes.0"
+    assert notes["crashes"] == "may not have saved after the warning: train/crashes.0"
 
     folder = project.dir("train/saves.0").parent
     slices = [line.split() for line in (folder / "stdout.log").read_text().splitlines()]

@@ -54,7 +54,9 @@ def test_one_nodes_failure_ends_all_and_names_the_cause(cluster):
     fault = "echo MemoryError >&2; exit 7"
     deaf = "trap 'seq 20 >&2' TERM; hold"
     wait = "until [ -e trace/pulse.rank0 ]; do sleep 0.1; done"
-    cluster.grid(ON_TWO_NODES % f"if [ {{node_rank}} = 1 ]; then {wait}; {fault}; else {deaf}; fi")
+    grid = ON_TWO_NODES % f"if [ {{node_rank}} = 1 ]; then {wait}; {fault}; else {deaf}; fi"
+    # The time limit's warning comes while the other node is still being waited for.
+    cluster.grid(grid.replace("10m", "30s").replace("5s", "15s\n        on_timeout: done"))
     assert "train/a.0 failed (oom)" in cluster.snakemake(code=1).err
     (attempt,) = cluster.record("train/a.0")["history"]
     assert attempt["exit_code"] == 7

@@ -46,7 +46,7 @@ def run(arguments: Namespace) -> None:
             total += (size := _disk_use(found.execution.path))
             state = "retired" if found.is_retired else found.state
             print(f"{os.path.relpath(found.execution.path)}  {found.label}  {state}  {_mb(size)}")
-        scratches = [own for own in plan.store.scratches() if own.runner_presence() != "alive"]
+        scratches = [own for own in plan.store.scratches() if own.runner_presence() == "gone"]
         for scratch in scratches:
             total += (size := _disk_use(scratch.path))
             print(f"{os.path.relpath(scratch.path)}  scratch  {_mb(size)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -149,6 +150,8 @@ class _Compiler:
         return self._stage.needs
 
     def _command(self) -> Template:
+        if spaced := re.search(r"\{args:(equals|dashes|values), [\w, ]*\}", self._stage.command):
+            raise self._error(("command",), f"write {spaced[0]} with no space")
         command = shell_syntax.annotate(parse(self._stage.command.strip(), self._known))
         for slot in placeholders(command):
             if slot.context == "escaped":
@@ -207,7 +210,9 @@ class _Compiler:
         elif tail in self._dotted_keys(slot):
             slot.key = tail
             slot.kind, slot.stage = ("param", "") if head == "params" else ("upstream", head)
-        elif name in YIELDING_PLACES:
+        elif name in YIELDING_PLACES and not any(
+            name in own for own in self._names.params.values()
+        ):
             slot.kind = "place"
         return bool(slot.kind)
 

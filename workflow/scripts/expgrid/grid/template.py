@@ -9,7 +9,7 @@ from expgrid.grid.model import PARAMETER_NAME, WORD
 
 _NAME = rf"(?:params\.{PARAMETER_NAME}|{WORD}(?:\.[\w-]+)*)"
 _TOKEN = re.compile(
-    rf"\{{(?P<escaped>\{{{_NAME}(?::\w+)?\}})\}}"
+    rf"\{{(?P<escaped>\{{{_NAME}(?::\w+)?\}}|\{{args:[\w,]+\}})\}}"
     rf"|(?<!\$)\{{(?P<name>{_NAME})(?::(?P<mode>[^\s{{}}'\"]+))?\}}"
 )
 MODES = ("raw", "hydra")

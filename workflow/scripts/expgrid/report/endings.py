@@ -30,10 +30,11 @@ def ending_lines(units: Iterable[Unit]) -> Iterator[str]:
 
 
 def troubled_sources(units: Iterable[Unit]) -> dict[Unit, frozenset[str]]:
-    """The tasks behind each result whose time limit ended them before they could save."""
+    """The tasks behind each result that may not have saved when their time limit ended them."""
     found: dict[Unit, frozenset[str]] = {}
     for unit in units:  # each follows those that it needs
-        own = [str(unit)] if unit.history and unit.history[-1].trouble else []
+        last = unit.history[-1] if unit.history else None
+        own = [str(unit)] if last and (last.trouble or last.saved_nothing) else []
         if own or (found and any(need in found for need in unit.needs)):
             found[unit] = frozenset(own).union(*(found.get(need, ()) for need in unit.needs))
     return found

@@ -52,7 +52,7 @@ class Sample:
     mixed: set[str] = field(default_factory=set)
     """The files and packages that changed between the slices of a task."""
     troubled: set[str] = field(default_factory=set)
-    """The tasks that crashed or were killed after their last warning."""
+    """The tasks that crashed, were killed or saved nothing after their last warning."""
 
     @cached_property
     def mean(self) -> float | None:
@@ -78,7 +78,7 @@ class Sample:
             "replicas ran different scripts": self.differences.files,
             "replicas ran different releases": self.differences.packages,
             "slices ran different code": sorted(self.mixed),
-            "crashed or killed after the warning": sorted(self.troubled),
+            "may not have saved after the warning": sorted(self.troubled),
         }
         notes += [f"{words}: {', '.join(names)}" for words, names in remarks.items() if names]
         return "; ".join(notes)

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from expgrid.grid.runs import Run, value_text
 from expgrid.report.csv_text import to_csv
+from expgrid.report.endings import stall
 from expgrid.report.measurements import RUN_COLUMNS, SUMMARY_COLUMNS, Measurements
 from expgrid.report.states import worst
 
@@ -85,6 +86,8 @@ def _note(measurements: Measurements, run: Run) -> str:
                 notes.append(f"{reporter}: accepted after an edit")
             if unit.summary.detail:
                 notes.append(f"{reporter}: {unit.summary.detail}")
+            if stall(unit):
+                notes.append(f"{reporter}: its last slice changed nothing in {{dir}}")
             if mixed := measurements.lineages.between_slices(unit):
                 notes.append(f"{reporter}: slices ran different code: {', '.join(mixed)}")
     if marks := measurements.plan.code.outdated:

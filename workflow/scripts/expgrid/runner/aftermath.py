@@ -14,12 +14,16 @@ from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Attempt, Outcome, TaskFile
 
 _LAST_LINES = 500
+_LATE = "was killed, not having ended within its grace"
 _STATUS = re.compile(rf"\[expgrid\] {ENDED_AFTER_WARNING} (\d+)$", re.MULTILINE)
+_RANK_STATUS = re.compile(r"  exitcode +: (-?\d+)")  # in torchrun's report, before it exits with 1
 _TRACEBACK = re.compile(r"(Exception ignored.*\n.*?)?Traceback \(most recent call last\)")
 # These change in a slice that starts from step 0 as well.
 _LOGS = re.compile(
     r"tfevents|(^|/)(hparams\.yaml|metrics\.csv|\.hydra|wandb|mlruns)(/|$)|\.(log|out|err)$"
+    r"|/log[^/]*\.txt$"
 )
+_WEIGHTS = (".ckpt", ".pt", ".pth", ".safetensors")
 _SETTINGS = (".json", ".yaml", ".yml", ".txt")
 _LARGEST_SETTINGS = 64 * 1024
 
@@ -36,11 +40,12 @@ def note_end(execution: Execution, task: TaskFile, attempt: Attempt, outcome: Ou
     was_killed = f"[expgrid] {KILLING}" in log
     remarks = []
     if outcome == "timeout":
-        late = "was killed, not having ended within its grace" if was_killed else None
-        if trouble := _crash(log, task["signal"]) or late:
+        has_ended_well = set(_STATUS.findall(log)) == {"0"}
+        late = was_killed and not has_ended_well
+        if trouble := _crash(log, task["signal"]) or (_LATE if late else None):
             attempt["trouble"] = trouble
             remarks.append(trouble)
-    elif was_killed and outcome == "done":
+    if was_killed and not remarks and outcome in ("timeout", "done"):
         remarks.append("left processes running, which were killed")
     before = attempt.pop("dir_digest", None)
     if before and outcome in ("timeout", "done") and before == _digest(execution.out):
@@ -50,7 +55,10 @@ def note_end(execution: Execution, task: TaskFile, attempt: Attempt, outcome: Ou
 
 def _crash(log: str, warning: str) -> str | None:
     """Dying of the warning is none. But a wrapper that does so hides what became of its child."""
-    of_the_warning = {128 + signal.SIGTERM, 128 + signal.Signals[f"SIG{warning}"]}
+    signals = {signal.SIGTERM, signal.Signals[f"SIG{warning}"]}
+    of_the_warning = {128 + number for number in signals}
+    if (ranks := _RANK_STATUS.findall(log)) and signals.issuperset(-int(code) for code in ranks):
+        of_the_warning.add(1)
     for found in _STATUS.finditer(log):
         if (status := int(found[1])) not in (0, *of_the_warning):
             return f"crashed after the warning (exit status {status})"
@@ -64,7 +72,9 @@ def _digest(folder: str) -> str:
     """Of what a next slice could continue from."""
     digest = hashlib.sha256()
     paths = (f"{top}/{name}" for top, _, names in os.walk(folder) for name in names)
-    for path in sorted(path for path in paths if not _LOGS.search(path[len(folder) :])):
+    for path in sorted(paths):
+        if _LOGS.search(path[len(folder) :]) and not path.endswith(_WEIGHTS):
+            continue
         with suppress(OSError):
             info = os.stat(path)
             # Trainers write their settings again at each start.

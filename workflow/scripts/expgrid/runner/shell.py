@@ -17,10 +17,15 @@ KILLING = "killing the processes that are still running"
 _STRICT = f"""set -e
 command set -o pipefail 2>/dev/null || true
 shopt -s inherit_errexit 2>/dev/null || true
-trap '%sexit 143' {" ".join(STOP_SIGNALS)}
+trap 'status=$?; %s; exit 143' {" ".join(STOP_SIGNALS)}
 """
-STRICT_SHELL = _STRICT % f'echo "[expgrid] {ENDED_AFTER_WARNING} $?" >&2 || :; '
+_TELL = f'echo "[expgrid] {ENDED_AFTER_WARNING} $status" >&2 || :'
+# Shells further out speak where `exec` has replaced that of command.sh.
+_TELL_IF_UNTOLD = f'[ "$status" = 143 ] || {_TELL}'
+STRICT_SHELL = _STRICT % _TELL
 
+# At a signal these kill what they run, at once or within seconds, or signal a trainer's workers.
+LAUNCHERS = ("srun", "timeout", "mamba", "micromamba")
 SHELLS = ("sh", "bash", "dash", "ash", "zsh", "ksh")
 FILTERS = ("tee", "cat", "grep", "egrep", "sed", "awk", "gawk", "mawk", "ts", "tr", "cut", "gzip")
 
@@ -43,7 +48,7 @@ read -r EXPGRID_FAMILY || exit 1
 export EXPGRID_FAMILY
 {shell} -c "$1" </dev/null
 status=$?
-[ -z "$warned" ] || exit 143
+[ -z "$warned" ] || {{ {_TELL_IF_UNTOLD}; exit 143; }}
 echo "$status" >"$2"
 exit "$status"
 """
@@ -53,7 +58,7 @@ def start_script(execution: Execution, task: TaskFile, shell: str) -> str:
     """The site's setup, and then the command inside the site's wrapper."""
     script, wrapper = shlex.quote(execution.file("command.sh")), task["wrapper"].strip()
     last_line = f"{wrapper} {shell} {script}" if wrapper else f". {script}"
-    return f"{_STRICT % ''}{task['setup']}\n{last_line}"
+    return f"{_STRICT % _TELL_IF_UNTOLD}{task['setup']}\n{last_line}"
 
 
 def portable_start(execution: Execution, task: TaskFile, variables: dict[str, str]) -> str:

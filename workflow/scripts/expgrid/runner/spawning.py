@@ -47,7 +47,7 @@ def spawn(
     # The task's own variables, such as PYTHONPATH, are not for the relay's Python.
     env = os.environ | {"PWD": task["project"]}
     with open(os.memfd_create("plan"), "w") as plan:  # it may be long, and hold secrets
-        json.dump([os.getpid(), task["grace"], hosts], plan)
+        json.dump([os.getpid(), execution.file("exit"), task["grace"], hosts], plan)
         plan.seek(0)
         script = f"exec {shlex.join(RELAY)} <&{plan.fileno()}"
         command = Command.spawn(execution, task, env, (plan.fileno(),), script)

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from expgrid.runner.shell import FILTERS, SHELLS
+from expgrid.runner.shell import FILTERS, LAUNCHERS, SHELLS
 from expgrid.runner.signals import STOP_SIGNALS
 from expgrid.store import files, processes
 
@@ -45,6 +45,11 @@ class Outermost:
     def __init__(self, family: Mapping[int, processes.Status], name: str) -> None:
         self._live = {pid: _examine(pid, status) for pid, status in family.items()}
         self._roles = {pid: self._role(pid, name) for pid in self._live}
+        for pid, process in self._live.items():
+            if process.program in SHELLS and "/command.sh" in " ".join(process.words):
+                # The site's wrapper would pass it only to this shell, which waits for its trainer.
+                wrappers = (p for p in self._ancestors(pid) if self._live[p].program not in SHELLS)
+                self._roles.update(dict.fromkeys(wrappers, "spared"))
         self._unwarned = {pid for pid, role in self._roles.items() if role != "spared"}
 
     def due(self) -> list[int]:
@@ -75,7 +80,8 @@ class Outermost:
         if process.program in SHELLS:
             return "handler" if _passes_it_on(process, children, name) else "plain"
         if not process.catches(name):
-            return "attached" if _has_own_pipe(pid) else "plain"
+            is_wrapper = any(child.words != process.words for child in children)  # not a loader's
+            return "attached" if is_wrapper and _has_own_pipe(pid) else "plain"
         parent = self._live.get(process.status.parent)
         return "rank" if parent and _is_further_rank(process, parent) else "handler"
 
@@ -95,10 +101,10 @@ def is_filter(pid: int, name: str) -> bool:
 
 
 def _is_launcher(process: Process, children: list[Process]) -> bool:
-    """srun kills its tasks at once. torchrun signals their workers too, and kills after 30 s."""
+    """torchrun, which goes by many names, would signal the workers too and kill after 30 s."""
     mark = "TORCHELASTIC_RUN_ID"
     has_ranks = mark not in process.variables and any(mark in c.variables for c in children)
-    return has_ranks or process.program == "srun"
+    return has_ranks or process.program in LAUNCHERS
 
 
 def _passes_it_on(shell: Process, children: list[Process], name: str) -> bool:

@@ -67,7 +67,8 @@ def inherited(task: TaskFile) -> dict[str, str]:
     """This process's environment, without the ranks of a job that did not ask for any."""
     options = dict(sbatch_options.pairs([*task["sbatch"], *task["settings"].get("extra", ())]))
     asks_for_ranks = not options.keys().isdisjoint(["--nodes", *sbatch_options.RANKS])
-    has_own_ranks = asks_for_ranks and task.get("nodes", 1) == 1
-    hidden = () if has_own_ranks else _RANK_VARIABLES
+    # A job that 0.1 queued has no `nodes`, and must not change its world between two slices.
+    keeps_them = "nodes" not in task or (asks_for_ranks and task["nodes"] == 1)
+    hidden = () if keeps_them else _RANK_VARIABLES
     env = {"PYTHONUNBUFFERED": "1"}  # or a killed trainer's last lines are lost
     return env | {name: value for name, value in os.environ.items() if name not in hidden}

@@ -16,7 +16,15 @@ from expgrid.backends.pool.protocol import quote_path, shell_source
 from expgrid.backends.pool.task_settings import Mount, Settings
 from expgrid.errors import UserError
 from expgrid.runner.code.workdir import workdir_of
-from expgrid.runner.shell import CHOOSE_SHELL, FILTERS, KILLING, RUN_START, SHELLS
+from expgrid.runner.shell import (
+    CHOOSE_SHELL,
+    ENDED_AFTER_WARNING,
+    FILTERS,
+    KILLING,
+    LAUNCHERS,
+    RUN_START,
+    SHELLS,
+)
 from expgrid.runner.signals import STOP_SIGNALS
 from expgrid.runner.warning import bit
 from expgrid.store.execution import Execution
@@ -40,11 +48,13 @@ def new_name(task: TaskFile) -> str:
 
 def warning_constants(signal: str) -> str:
     """For outermost.sh."""
-    return f"shells='{' '.join(SHELLS)}' caught={bit(signal)} all={sum(map(bit, STOP_SIGNALS))}"
+    programs = f"shells='{' '.join(SHELLS)}' launchers='{' '.join(LAUNCHERS)}'"
+    return f"{programs} caught={bit(signal)} all={sum(map(bit, STOP_SIGNALS))}"
 
 
 def entry_script(task: TaskFile) -> str:
-    texts = {"start": RUN_START, "filters": " ".join(FILTERS), "killing": f"[expgrid] {KILLING}"}
+    texts = {"start": RUN_START, "filters": " ".join(FILTERS)}
+    texts |= {"killing": f"[expgrid] {KILLING}", "ended": f"[expgrid] {ENDED_AFTER_WARNING}"}
     parts = [" ".join(f"{name}={quote(text)}" for name, text in texts.items())]
     if task.get("signal_to") == "outermost":
         parts += [warning_constants(task["signal"]), shell_source("outermost.sh")]

@@ -78,6 +78,10 @@ settle "exit $status"
 
 # The shell may die at the warning while its child is saving. Mere leftovers get two seconds.
 read -r ending _ <"$trace.ending"
+case $ending:$status in
+    exit:* | *:143 | *:137) ;;
+    *) [ -z "$ended" ] || echo "$ended $status" >>"${logs}stderr.log" ;;
+esac
 read_clock
 case $ending in exit | "") last=$((now + 200)) ;; *) last=$((now + grace + 200)) ;; esac
 while list_processes; [ -n "$everyone" ] && [ "$now" -lt "$last" ]; do

@@ -98,6 +98,7 @@ class SlurmNode(Node):
 
     def warn_elsewhere(self) -> None:
         """The steps of a script that spreads itself by srun. Slurm signals all their processes."""
+        self.release()  # its listener is a step too
         if self.task.get("nodes", 1) == 1 and os.environ.get("SLURM_JOB_NUM_NODES", "1") != "1":
             line = ["scancel", f"--signal={self.task['signal']}", self.job_id() or ""]
             with suppress(OSError, subprocess.TimeoutExpired):

@@ -40,5 +40,6 @@ class PreemptionNotice:
         return self._has_come
 
     def close(self) -> None:
-        with self._listener, suppress(ProcessLookupError):
-            os.killpg(self._listener.pid, signal.SIGKILL)
+        if self._listener.returncode is None:
+            with self._listener, suppress(ProcessLookupError):
+                os.killpg(self._listener.pid, signal.SIGKILL)

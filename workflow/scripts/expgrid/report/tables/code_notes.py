@@ -29,7 +29,7 @@ def code_notes(pivot: Pivot) -> Iterator[str]:
         f"{DIFFERENT_CODE} Replicas ran different scripts": files,
         f"{DIFFERENT_CODE} Replicas ran different package releases": packages,
         f"{DIFFERENT_CODE} Slices of one task ran different code": mixed,
-        f"{TROUBLED} Crashed or was killed after the warning, so perhaps did not save": troubled,
+        f"{TROUBLED} Crashed, was killed or saved nothing after the warning": troubled,
         "These results ran different code": {*overall.files} - files - mixed,
         "These results ran different package releases": {*overall.packages} - packages - mixed,
     }

@@ -81,7 +81,7 @@ class Host:
 class Relay:
     def __init__(self, plan: str) -> None:
         self._signals = Signals()
-        self._runner, grace, hosts = json.loads(plan)
+        self._runner, self._exit_file, grace, hosts = json.loads(plan)
         self._grace = min(grace, _LONGEST_GRACE_AFTER_FAILURE)
         self._hosts = [Host(*host) for host in hosts]
         self._selector = selectors.DefaultSelector()
@@ -97,6 +97,9 @@ class Relay:
             os.kill(self._runner, signal.SIGTERM)  # the scheduler has signalled only its steps
         if self._is_stopped():
             failed = None
+        elif failed:  # at once, or a time limit that comes while the others end would hide it
+            with suppress(OSError), open(self._exit_file, "w") as file:
+                print(failed.status or _VANISHED, file=file)
         for host in self._hosts:
             host.tell(WARN)
         self._listen_until(time.monotonic() + self._grace if failed else math.inf)
