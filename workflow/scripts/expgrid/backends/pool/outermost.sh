@@ -36,7 +36,9 @@ examine() {
     eval "role_$1=$role parent_$1=$parent ignores_$1=$ignores"
 }
 survey() {
-    known=$to_warn shell_paths=$(for shell in $shells; do command -v "$shell"; done)
+    known=$to_warn
+    # BusyBox may name its own shell with no path.
+    shell_paths="/proc/$$/exe $(for shell in $shells; do command -v "$shell"; done)"
     for pid in $known; do examine "$pid"; done
     for pid in $known; do
         eval "parent=\$parent_$pid"
