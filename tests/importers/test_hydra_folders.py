@@ -110,3 +110,64 @@ def test_check_warns_of_a_shared_folder(project, command, warnings):
     stages = f"stages: {{train: {{command: '{command}'}}}}"
     project.grid(f"experiments: {{a: {{sweep: {{n: [1, 2]}}}}}}\n{stages}")
     assert project.expgrid("check").out.count(SHARED) == warnings
+
+
+@pytest.mark.parametrize(
+    ("command", "key"),
+    [
+        ("python main.py -m {args:hydra} hydra.run.dir={dir}", "hydra.sweep.dir"),
+        ("train -m {args:hydra} hydra.run.dir={dir}", "hydra.sweep.dir"),
+        ("python main.py {args:hydra} hydra.sweep.dir={dir}", "hydra.run.dir"),
+        ("python main.py -m {args:hydra} hydra.sweep.dir={dir}", None),
+        ("python main.py {args:hydra} hydra.run.dir={dir}; python -m plot", None),
+        ("cp main.py {dir}; python main.py {args:hydra} hydra.run.dir={dir}", None),
+        ("own=hydra.run.dir={dir}; python main.py {args:hydra} $own", None),
+        ("python main.py {args:hydra} hydra.run.dir={dir}; python main.py", "hydra.run.dir"),
+    ],
+)
+def test_check_asks_for_the_key_that_each_call_reads(project, command, key):
+    stages = f"stages: {{train: {{command: '{command}'}}}}"
+    project.grid(f"experiments: {{a: {{sweep: {{n: [1, 2]}}}}}}\n{stages}")
+    said = [line for line in project.expgrid("check").out.splitlines() if SHARED in line]
+    assert [key in line for line in said] == ([True] if key else [])
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "python main.py n=1 && python main.py n=2",
+        "for n in 1 2; do python main.py n=$n; done",
+        "seq 2 | while read n; do python main.py n=$n; done",
+        "f() { python main.py n=$1; }; f 1; f 2",
+    ],
+)
+def test_each_call_of_a_line_has_a_folder(project, imported, run_task, line):
+    project.write("bin/python", '#!/bin/sh\necho "$2"').chmod(0o755)
+    project.env |= {"PATH": f"{project.root}/bin:{project.env['PATH']}", "EXPGRID_DIR": "/own"}
+    project.write("list.txt", line)
+    grid = imported("list.txt")
+    first, second = run_task(grid.tasks[0]).out.splitlines()
+    assert first != second
+    assert all(each.startswith("hydra.run.dir='/own/") for each in (first, second))
+    assert grid.warnings == ""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "bash go.sh n=9",
+        "python main.py n=8 && bash go.sh n=9",
+        "bash -c 'python main.py n=9'",
+        "seq 2 | xargs -I@ python main.py n=@",
+    ],
+)
+def test_a_call_that_cannot_be_given_a_folder_is_warned_of(project, imported, line):
+    project.write("go.sh", 'python main.py "$@"')
+    project.write("list.txt", f"{line}\nbash go.sh hydra.run.dir=$OUT\npython main.py n=1")
+    grid = imported("list.txt")
+    (warning,) = grid.warnings.splitlines()
+    assert warning.startswith(f"warning: list.txt:1: {SHARED}")
+    (warning,) = (line for line in project.expgrid("check").out.splitlines() if SHARED in line)
+    assert f"in {grid.tasks[0]}, give" in warning
+    project.write("a.sh", line)
+    assert f"a.sh: {SHARED}" in imported("a.sh").warnings

@@ -13,29 +13,34 @@ from expgrid.grid.stages import CompiledStage
 
 PROBLEM = "Hydra runs that start in the same second share an output folder"
 KEY = re.compile(r"hydra\.(?:run|sweep)\.dir\b")
+ENTERS_OWN_FOLDER = re.compile(r"\bcd\s+\"?(?:\{dir\}|\$\{?EXPGRID_DIR)")
 
-_OWN_FOLDER = re.compile(rf"{KEY.pattern}=\S*[{{$]|\bcd\s+\"?\{{dir\}}")
-_MULTIRUN = re.compile(r"--multirun\b|\.py\b.*\s-m(?!\S)")
+# Python has a -m too, which comes before the program and is followed by a module.
+_MULTIRUN = re.compile(
+    r"--multirun\b|hydra\.mode=MULTIRUN|\.py\b[^;&|\n]*\s-m(?!\S)"
+    r"|\s-m\s+(?:\{args|[+~]*[\w./@]+=)"
+)
 _DECORATOR = re.compile(rb"^\s*@hydra\.main\b", re.MULTILINE)
 
 
 def warning(grid: Grid, stage: CompiledStage, shell_texts: Iterable[str] = ()) -> Iterator[str]:
     """For a stage that runs Hydra, unless it sets a folder, itself or in one of these texts."""
-    command, parameters = (
-        stage.settings.command,
-        (*parameter_names(grid.file), *stage.settings.params),
-    )
-    is_set = any(map(_OWN_FOLDER.search, (command, *shell_texts))) or any(
-        map(KEY.search, parameters)
+    text = "\n".join((stage.settings.command, *shell_texts))
+    key = key_for(text)
+    is_set = (
+        re.search(rf"{re.escape(key)}=\S*[{{$]", text)
+        or ENTERS_OWN_FOLDER.search(text)
+        or any(key in name for name in (*parameter_names(grid.file), *stage.settings.params))
     )
     if not is_set and len(grid.runs) > 1:
         where = grid.document.where(stage.location("command"))
-        remedy = f"pass {key_for(command)}={{dir}}, which reruns finished tasks"
+        remedy = f"pass {key}={{dir}}, which reruns finished tasks"
         yield f"{where}: {PROBLEM}; unless your config keeps them apart, {remedy}"
 
 
 def key_for(command: str) -> str:
-    return "hydra.sweep.dir" if _MULTIRUN.search(command) else "hydra.run.dir"
+    is_multirun = _MULTIRUN.search(command.replace("\\\n", " "))
+    return "hydra.sweep.dir" if is_multirun else "hydra.run.dir"
 
 
 def is_hydra_program(path: Path) -> bool:

@@ -27,6 +27,8 @@ def convert(request: Request) -> Draft:
         if shell_text.ends_in_the_background(line):
             raise UserError(f"{where}: ends in &, so it would count as done at once; remove the &")
         warnings += [f"{where}: {problem}" for _, problem in shell_text.pitfalls(line)]
+        if remedy := hydra_calls.remedy_for(hydra_calls.with_folders(line)):
+            warnings.append(f"{where}: {hydra_folder.PROBLEM}; {remedy}")
         if (first := first_seen.setdefault(line, number)) != number:
             warnings.append(f"{where}: repeats line {first}, and runs once; give each a seed")
     if not first_seen:
@@ -38,20 +40,14 @@ def convert(request: Request) -> Draft:
         stage = {"command": "{line:raw}", **request.limits()}
         return {"experiments": jobs, "stages": {"train": stage}}
 
-    draft = Draft(grid(map(_with_hydra_folders, first_seen)), warnings=warnings)
+    draft = Draft(grid(map(hydra_calls.with_folders, first_seen)), warnings=warnings)
     if (as_typed := grid(first_seen)) != draft.grid:
-        remedy = f"add hydra.run.dir={hydra_calls.FOLDER} to those that have not run"
+        remedy = "in those that have not run, give each call its own hydra.run.dir in $EXPGRID_DIR"
         kept = (
             f"the lines are kept as they are, since they have results, but {hydra_folder.PROBLEM}"
         )
         draft.earlier = Draft(as_typed, warnings=[*warnings, f"{kept}; {remedy}"])
     return draft
-
-
-def _with_hydra_folders(line: str) -> str:
-    for position, override in reversed([*hydra_calls.calls(line)]):
-        line = f"{line[:position]} {override}{line[position:]}"
-    return line
 
 
 def _lines(path: Path) -> Iterator[tuple[int, str]]:

@@ -135,3 +135,5 @@ def _pitfalls(script: Directives) -> Iterator[str]:
     for call in hydra_calls.calls(script.text):
         line = script.text.count("\n", 0, call.position)
         yield f"{script.path}:{line + 1}: {hydra_folder.PROBLEM}; add {call.override}"
+    if remedy := hydra_calls.remedy_for(hydra_calls.with_folders(script.text)):
+        yield f"{script.path}: {hydra_folder.PROBLEM}; {remedy}"

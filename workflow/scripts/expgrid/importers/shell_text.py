@@ -16,7 +16,7 @@ _NOTHING_MORE = re.compile(r"(?:[\s;)}]|disown)*")
 _PINS_GPUS = re.compile(r"""CUDA_VISIBLE_DEVICES=(?!["']?\$\{?CUDA_VISIBLE_DEVICES)""")
 _ARGUMENT = re.compile(r"\$\{?([1-9@*])")
 _SETS_ARGUMENTS = re.compile(r"\bset\s+--\s")
-_FUNCTION = re.compile(r"(?:\bfunction\s+[\w:.-]+|\w[ \t]*\(\))\s*\{")
+FUNCTION = re.compile(r"(?:\bfunction\s+[\w:.-]+|\w[ \t]*\(\))\s*\{")
 _BRACE = re.compile("[{}]")
 _SUBMITS = re.compile(r"(?:^|[;&|(`]|\b(?:then|do|else) )[ \t]*(sbatch)\s", re.MULTILINE)
 
@@ -70,7 +70,7 @@ def _last_background(bare: str) -> int:
 def _without_functions(text: str, bare: str) -> str:
     """A function's $1 is its own."""
     end = 0
-    while function := _FUNCTION.search(bare, end):
+    while function := FUNCTION.search(bare, end):
         start, end, depth = function.end(), len(bare), 1
         for brace in _BRACE.finditer(bare, start):
             if not (depth := depth + (1 if brace[0] == "{" else -1)):
