@@ -155,6 +155,13 @@ def test_each_assumption_is_said_once_and_only_where_it_was_made(project, import
         ("#SBATCH -c2 --mem-per-cpu=1G", ": --mem-per-cpu becomes mem"),
         ("#SBATCH -d singleton", ":2: each job gets a name of its own"),
         ("#SBATCH -a 0-9%2", ":2: the array's % limit is left out"),
+        ("set -x\n#SBATCH --gres=gpu:2", ":3: this #SBATCH line is left out"),
+        ("  #SBATCH --gres=gpu:2", ":2: this #SBATCH line is left out"),
+        ("mkdir -p runs/$SLURM_JOB_ID", ": off Slurm nothing sets $SLURM_JOB_ID, and"),
+        (
+            '#SBATCH -c2\ncd "${SLURM_TMPDIR}"; f $SLURM_CPUS_PER_TASK $((SLURM_GPUS_ON_NODE))',
+            ": off Slurm nothing sets $SLURM_TMPDIR, $SLURM_GPUS_ON_NODE, and",
+        ),
         ("#PBS -l ngpus=2", ":2: #PBS lines are not read"),
         ("a & wait\n# it's late\ntrain > log 2>&1 &\necho $!", ":4: counts as done without"),
         ("a \\\n  b\nCUDA_VISIBLE_DEVICES=0 train", ":4: sets CUDA_VISIBLE_DEVICES"),
@@ -180,7 +187,9 @@ def test_what_only_looks_like_a_pitfall_is_not_warned_of(project, imported):
         echo "CUDA_VISIBLE_DEVICES=$CUDA_VISIBLE_DEVICES" $(( (6 | 1) & 3 )) | awk '{print $1}'
         cat <<'END' >&2
         it's R & D, for $1
+        #SBATCH -t5
         END
+        SLURM_MINE=1; echo $SLURM_MINE $SLURM_SUBMIT_DIR $SLURM_JOB_NAME # not $SLURM_JOB_ID
         set -- a b; echo $2
         """,
     )

@@ -11,9 +11,12 @@ from expgrid.importers import sbatch
 from expgrid.importers.draft import Request, Settings
 from expgrid.importers.sbatch import Directives
 from expgrid.importers.script_resources import REPLACED, ScriptResources
+from expgrid.importers.script_variables import unset_off_slurm
+from expgrid.importers.shell_text import syntax
 from expgrid.sbatch_options import MEMORY
 
 _OTHER_SCHEDULER = re.compile(r"#(PBS|BSUB|OAR|\$)\s+-")
+_ANY_DIRECTIVE = re.compile(rf"^[ \t]*{sbatch.DIRECTIVE.pattern}", re.MULTILINE)
 
 
 def differences(scripts: list[ScriptResources], request: Request, stage: Settings) -> list[str]:
@@ -60,6 +63,9 @@ def _changes(asked: ScriptResources) -> Iterator[str]:
         yield "despite --export, the script and its steps get all of your shell's variables"
     if "--array" in values and "SLURM_ARRAY_JOB_ID" in asked.script.text:
         yield "$SLURM_ARRAY_JOB_ID is one number for the whole array, but names no Slurm job"
+    if unset := ", ".join(f"${name}" for name in unset_off_slurm(asked.script)):
+        problem = f"off Slurm nothing sets {unset}, and runs would share a path made from that"
+        yield f"{problem}; for a folder of the job's own, use $EXPGRID_DIR"
 
 
 def _left_out(script: Directives) -> Iterator[str]:
@@ -71,7 +77,13 @@ def _left_out(script: Directives) -> Iterator[str]:
     if "gpu" in (script.values.get("--tres-per-task") or ""):
         problem = "expgrid does not count these GPUs, and hides them"
         yield f"{script.where('--tres-per-task')}: {problem}; write --gpus-per-task"
-    for number, line in enumerate(sbatch.header(script.text), 1):
+    header = sbatch.header(script.text)
+    for found in _ANY_DIRECTIVE.finditer(syntax(script.text, keep=("comment",))):
+        number = script.text.count("\n", 0, found.start()) + 1
+        if number > len(header) or not found[0].startswith("#"):
+            problem = "is left out, as by sbatch, since it is indented or follows a command"
+            yield f"{script.path}:{number}: this #SBATCH line {problem}; move it to the top"
+    for number, line in enumerate(header, 1):
         if other := _OTHER_SCHEDULER.match(line):
             remedy = "pass --gpus, --cpus, --mem and --time"
             yield f"{script.path}:{number}: #{other[1]} lines are not read; {remedy}"

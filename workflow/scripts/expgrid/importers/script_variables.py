@@ -6,9 +6,11 @@ import re
 from collections.abc import Mapping
 
 from expgrid.importers.sbatch import Directives
+from expgrid.importers.shell_text import syntax
 
 # Above the ids that a cluster gives out, so that a script cannot requeue or cancel another job.
 _ARRAY_IDS = range(4_000_000_000, 4_200_000_000)
+_MENTION = re.compile(r"\b(SLURMD?_[A-Z_0-9]+)\b(=(?!=))?")
 
 
 def environment(
@@ -22,6 +24,18 @@ def environment(
     if "--cpus-per-task" not in script.values and env.get("SLURM_CPUS_PER_TASK") == "1":
         del env["SLURM_CPUS_PER_TASK"]
     return env if index is None else env | _array(script, checksum, index)
+
+
+def unset_off_slurm(script: Directives) -> list[str]:
+    """Slurm's variables that the script reads before it sets them, and that only Slurm gives it."""
+    index = "0" if script.array() else None
+    known, unset = {"SLURM_SUBMIT_DIR", *environment(script, "0", index, {})}, []
+    text = syntax(script.text, keep=("single", "double", "arithmetic", "document"))
+    for name, is_assigned in _MENTION.findall(text):
+        if name not in known and not is_assigned:
+            unset.append(name)
+        known.add(name)
+    return unset
 
 
 def _sizes(script: Directives, inherited: Mapping[str, str]) -> dict[str, str]:
