@@ -172,3 +172,27 @@ def test_an_import_replaces_the_starter_but_no_grid_that_was_edited(repository):
     repository.edit("1e-4", "1e-3", "sweeps/grid.yaml")
     assert repository.expgrid(*words).out.endswith("To run them:\n  snakemake\n")
     assert len(repository.states()) == 2
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ("../o.yaml", "is outside the project"),
+        ("up/o.yaml", "is outside the project"),
+        ("results/g.yaml", "git would ignore"),
+        (".snakemake/g.yaml", "git would ignore"),
+        ("scratch/g.yaml", "git would ignore"),
+    ],
+)
+def test_a_grid_that_could_not_be_committed_is_refused(repository, grid, message):
+    repository.git("init", "-q")
+    repository.write(".gitignore", "scratch/\n")
+    (repository.root / "up").symlink_to("..")
+    before = contents(repository.root.parent)
+    assert message in repository.expgrid("init", "--grid", grid, code=1).err
+    assert contents(repository.root.parent) == before
+
+
+def test_before_init_a_config_that_is_no_grid_leads_to_init(repository):
+    repository.write("config/config.yaml", HYDRAS)
+    assert "expgrid init --grid" in repository.expgrid("check", code=1).err

@@ -172,3 +172,13 @@ def test_a_trainer_runs_without_its_workers_and_a_worker_not_at_all(project):
     """)
     assert "without its workers" in project.expgrid("run", "train").err
     assert "act/a.0.0 is a worker" in project.expgrid("run", "act", code=1).err
+
+
+def test_a_stage_that_the_experiment_skips_is_named_as_such(project):
+    project.grid("""
+        experiments: {mlp: {}, prompt: {stages: {train: {skip: true}}}}
+        stages: {train: {command: fit}, eval: {command: "score {experiment}"}}
+    """)
+    said = project.expgrid("run", "train/prompt.0", code=1).err
+    assert "the experiment prompt skips train; try eval/prompt.0" in said
+    assert "skips" not in project.expgrid("run", "train/prompt.7", code=1).err

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from argparse import ArgumentParser, Namespace
 from glob import glob
 
 from expgrid.errors import UserError
 from expgrid.grid.load import Source
+from expgrid.grid.locations import DEFAULT_GRID
 from expgrid.grid.tasks import Task
 from expgrid.plan.options import Options
 from expgrid.plan.project import Project
@@ -45,9 +47,19 @@ def open_project(arguments: Namespace) -> Project:
     try:
         return Project(Source.find(arguments.configfile), options)
     except UserError as error:
-        if arguments.configfile or not (copies := glob(f"{Store('*').module_grids}/*.yaml")):
+        if arguments.configfile or not (hint := _other_grid(error)):
             raise
-        raise UserError(f"{error}\nFor a module's grid, add: --configfile {min(copies)}") from None
+        raise UserError(f"{error}\n{hint}") from None
+
+
+def _other_grid(error: UserError) -> str | None:
+    """The file that was taken for the grid may be something else, such as Hydra's config."""
+    if copies := glob(f"{Store('*').module_grids}/*.yaml"):
+        return f"For a module's grid, add: --configfile {min(copies)}"
+    is_before_init = os.path.exists(DEFAULT_GRID) and not os.path.exists("workflow/Snakefile")
+    if is_before_init and str(error).startswith(DEFAULT_GRID):
+        return "If that file is not meant as a grid, run: expgrid init --grid experiments.yaml"
+    return None
 
 
 def chosen_tasks(project: Project, arguments: Namespace) -> list[Task]:

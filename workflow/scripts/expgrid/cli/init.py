@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
@@ -142,7 +143,13 @@ def _grid_name(folder: Path, typed: str) -> str:
     root, path = Path(os.path.abspath(folder)), Path(os.path.abspath(os.path.expanduser(typed)))
     if not path.is_relative_to(root):
         path = Path(os.path.abspath(root / os.path.expanduser(typed)))
-    name = str(path.relative_to(root) if path.is_relative_to(root) else path)
+    if not path.is_relative_to(root):  # either may be spelt through a link
+        root, path = root.resolve(), path.parent.resolve() / path.name
+    leads_out = not (path.exists() or path.resolve().is_relative_to(root.resolve()))
+    if leads_out or not path.is_relative_to(root):
+        remedy = "name a file in it, like experiments.yaml"
+        raise UserError(f"--grid: {typed!r} is outside the project; {remedy}")
+    name = str(path.relative_to(root))
     is_taken = name in (LOCATIONS_FILE, SITE_FILE, SPARE_SITE_FILE) or path.is_dir()
     is_named_well = name.isprintable() and (path.exists() or path.suffix in (".yaml", ".yml"))
     if is_taken or not is_named_well:
@@ -152,7 +159,31 @@ def _grid_name(folder: Path, typed: str) -> str:
     if _is_other_than_a_grid(folder, name):
         problem = 'is not a grid, which has "experiments" and "stages"'
         raise UserError(f"{name}: {problem}; give --grid a new name, such as experiments.yaml")
+    if _would_be_ignored(folder, name):
+        remedy = "name a file that you can commit, like experiments.yaml"
+        raise UserError(f"--grid: git would ignore {typed!r}; {remedy}")
     return name
+
+
+def _would_be_ignored(folder: Path, grid: str) -> bool:
+    """By the lines that init adds to .gitignore, or by the user's own."""
+    results = _results(folder, grid, Locations.of(folder).results)
+    if _is_users_own(folder / results):
+        results = _SPARE_RESULTS
+    path = Path(grid)
+    if path.is_relative_to(results) or {".git", ".snakemake", "__pycache__"} & {*path.parts}:
+        return True
+    if not shutil.which("git"):
+        return False
+    command = ["git", "-C", str(folder), "check-ignore", "--", f"./{grid}", _SNAKEFILE]
+    ignored = subprocess.run(command, capture_output=True, check=False).stdout
+    # A repository further up may ignore the whole project.
+    return bool(ignored) and _SNAKEFILE.encode() not in ignored
+
+
+def _results(folder: Path, grid: str, default: str) -> str:
+    typed = _keys(folder, grid).get("results")
+    return os.path.normpath(typed if isinstance(typed, str) else default)
 
 
 def _keys(folder: Path, name: str) -> dict[str, Any]:
@@ -212,8 +243,7 @@ def _link_profiles(folder: Path, names: list[str]) -> None:
 
 def _ignore(folder: Path, locations: Locations) -> None:
     """Add the lines that .gitignore lacks."""
-    typed = _keys(folder, locations.grid).get("results")
-    results = os.path.normpath(typed if isinstance(typed, str) else locations.results)
+    results = _results(folder, locations.grid, locations.results)
     wanted = [".snakemake/", "__pycache__/"]
     if not re.match(r"/|~|\.\.?(/|$)", results):
         pattern = re.sub(r"[][*?\\]", r"\\\g<0>", results)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
-from expgrid.errors import UserError, suggest
+from expgrid.errors import UserError, abridge, suggest
 from expgrid.grid.runs import Run
 from expgrid.grid.tasks import Task
 
@@ -44,8 +44,24 @@ def select_tasks(tasks: Sequence[Task], typed: Iterable[str]) -> list[Task]:
     selected: set[Task] = set()
     for pattern in split_patterns(typed) or [""]:
         if not (matches := [task for task in tasks if fits(str(task), pattern)]):
+            if reason := _skipped(tasks, pattern):
+                raise UserError(f'"{pattern}" matches no task, since {reason}')
             words = [*dict.fromkeys(task.stage.name for task in tasks)]
             words += [str(task) if "/" in pattern else task.name for task in tasks[:5000]]
             raise UserError(f'"{pattern}" matches no task; {suggest(pattern, words)}')
         selected.update(matches)
     return [task for task in tasks if task in selected]
+
+
+def _skipped(tasks: Sequence[Task], pattern: str) -> str | None:
+    """The reason, if STAGE/NAME fits runs that have other stages but not this one."""
+    stage, _, name = pattern.partition("/")
+    others = [task for task in tasks if fnmatchcase(task.name, name)]
+    experiments = dict.fromkeys(run.experiment for task in others for run in task.runs)
+    have_it = {run.experiment for task in tasks if task.stage.name == stage for run in task.runs}
+    if not (others and have_it and have_it.isdisjoint(experiments)):
+        return None
+    subject = f"the experiment {abridge(experiments)} skips"
+    if len(experiments) > 1:
+        subject = f"the experiments {abridge(experiments)} skip"
+    return f"{subject} {stage}; try {abridge(map(str, others))}"
