@@ -10,11 +10,11 @@ demo: $(VENV)/.installed bytecode
 	$(VENV)/bin/expgrid table
 
 test: $(VENV)/.installed-test bytecode
-	$(VENV)/bin/pytest -n 3 --dist worksteal --ignore tests/code --ignore tests/trainers
+	$(VENV)/bin/pytest -n 3 --dist worksteal $(addprefix --ignore=tests/,code importers trainers)
 
-# Tracking, snapshots, inputs and defaults, which would take `make test` past five minutes.
+# Tracking, snapshots, inputs, defaults and importers, which would take `make test` past five minutes.
 test-code: $(VENV)/.installed-test bytecode
-	$(VENV)/bin/pytest -n 3 --dist worksteal tests/code
+	$(VENV)/bin/pytest -n 3 --dist worksteal tests/code tests/importers
 
 # The real trainers of examples/trainers, on this machine and on Slurm, and torchrun on OAR.
 test-trainers: $(VENV)/.installed-test $(VENV)/.installed-trainers bytecode

@@ -22,7 +22,8 @@ def test_a_forked_runner_gives_a_command_what_the_rules_shell_line_would(project
         project.snakemake("-F", "--default-resources", "tmpdir='trace'")
         lines = (project.root / "env.txt").read_text().splitlines()
         (project.root / "env.txt").unlink()
-        own = ("EXPGRID_FAMILY=", "EXPGRID_TRACE=", "SHLVL=")
+        own = ("EXPGRID_FAMILY=", "EXPGRID_TRACE=", "SHLVL=", "EXPGRID_DIR=", "EXPGRID_RUN_ID=")
+        own += ("EXPGRID_PORT=", "MASTER_PORT=", "PET_MASTER_PORT=")
         return {line for line in lines if not line.startswith(own)}
 
     forked = surroundings()
