@@ -20,7 +20,7 @@ stages:
     command: |
       {python} examples/trainers/with_hugging_face.py --out {dir} --seed {seed} {args}
     outputs: [metrics.json]
-    resources: {time: 35s}
+    resources: {mem: 6G, time: 35s}
     grace: 15s
     slices: 20
 
