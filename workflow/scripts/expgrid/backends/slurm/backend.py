@@ -220,8 +220,9 @@ def _asks_for_a_start_time(execution: Execution) -> bool:
 
 
 def _lift_requeue_delay(job_id: str) -> bool:
+    """A node refuses a job that starts in the very second in which it revoked its last start."""
     with suppress(Unreachable):
-        return call(["scontrol", "update", f"JobId={job_id}", "StartTime=now"]).returncode == 0
+        return call(["scontrol", "update", f"JobId={job_id}", "StartTime=now+1"]).returncode == 0
     return False
 
 
