@@ -61,7 +61,7 @@ def require_confirmed(jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
 def delete_after_grace(
     jobs: Sequence[tuple[Execution, JobStatus]], delete: Callable[[Sequence[JobStatus]], None]
 ) -> None:
-    """Where `delete` kills without warning, runners first get the time to stop their commands."""
+    """Runners first get the time to stop their commands: `delete` kills, or signals workers too."""
     require_confirmed(jobs)
     at_work = [job for job in jobs if job[0].lease().holder().is_beating()]
     delete([status for execution, status in jobs if (execution, status) not in at_work])

@@ -13,7 +13,7 @@ from typing import Any
 
 from expgrid.backends.answers import JobStatus, Submitted, TryLater, Unreachable
 from expgrid.backends.api import Scheduler
-from expgrid.backends.commands import call, one_line, refusal, require_confirmed
+from expgrid.backends.commands import call, delete_after_grace, one_line, refusal
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.requests import Allocation, StageSite, TaskRequest
 from expgrid.backends.slurm.sbatch import job_name, sbatch_line
@@ -133,11 +133,7 @@ class SlurmBackend(Scheduler):
         }
 
     def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
-        require_confirmed(jobs)
-        if ids := sorted({status.id for _, status in jobs if status.id}):
-            answer = call(["scancel", *ids])
-            if re.search(_NO_ANSWER, answer.stderr):
-                raise Unreachable(one_line(answer.stderr))
+        delete_after_grace(jobs, _scancel)
 
     def after_poll(self, statuses: Sequence[tuple[Execution, JobStatus]]) -> list[str]:
         for execution, status in statuses:
@@ -217,6 +213,13 @@ def _asks_for_a_start_time(execution: Execution) -> bool:
     submission, history = execution.submission(), record["history"] if record else []
     has_run = submission is not None and any(a["job"] == submission["token"] for a in history)
     return not has_run and any(option.startswith(("--begin", "-b")) for option in options)
+
+
+def _scancel(statuses: Sequence[JobStatus]) -> None:
+    if ids := sorted({status.id for status in statuses if status.id}):
+        answer = call(["scancel", *ids])
+        if re.search(_NO_ANSWER, answer.stderr):
+            raise Unreachable(one_line(answer.stderr))
 
 
 def _lift_requeue_delay(job_id: str) -> bool:
