@@ -52,7 +52,7 @@ def one_line(text: str) -> str:
     return "; ".join(line.strip() for line in text.splitlines() if line.strip())
 
 
-def require_confirmed(jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
+def _require_confirmed(jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
     """A job is never deleted by its id alone, which may be somebody else's by now."""
     if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
         raise Unreachable(f"{unconfirmed[0].detail}; queued jobs will not start their commands")
@@ -62,7 +62,7 @@ def delete_after_grace(
     jobs: Sequence[tuple[Execution, JobStatus]], delete: Callable[[Sequence[JobStatus]], None]
 ) -> None:
     """Runners first get the time to stop their commands: `delete` kills, or signals workers too."""
-    require_confirmed(jobs)
+    _require_confirmed(jobs)
     at_work = [job for job in jobs if job[0].lease().holder().is_beating()]
     delete([status for execution, status in jobs if (execution, status) not in at_work])
     began = time.monotonic()
