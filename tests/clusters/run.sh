@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # run.sh [CLUSTER...]: install, start, test and stop each real test cluster in turn.
+# The cluster slurm is Slurm 24.11; slurm-22.05 is the older one. MARKED=NAME runs only tests with that marker.
 # ONLY=PATH runs just those tests, with snapshots on if SNAPSHOTS=1. With KEEP_UP=1 the clusters stay up for the next run.
 # EXTRA=NAME installs that extra for the jobs, with the requirements in PINNED.
 set -euo pipefail
@@ -13,7 +14,7 @@ umask 022
 
 for cluster in "$@"; do
     # shellcheck disable=SC2046
-    tests/clusters/install.sh python3-venv $(<"tests/clusters/$cluster/packages.txt")
+    tests/clusters/install.sh python3-venv $(<"tests/clusters/${cluster%-*}/packages.txt")
 done
 
 # Jobs run as unprivileged users, who may be able to read neither this checkout nor its Python.
@@ -30,6 +31,10 @@ fi
 
 status=0
 for cluster in "$@"; do
+    case $cluster in
+        slurm) export SLURM_LAB_VERSION=24.11 ;;
+        slurm-*) export SLURM_LAB_VERSION=${cluster#*-} cluster=slurm ;;
+    esac
     lab=tests/clusters/$cluster/lab.sh
     stop() { [[ -n ${KEEP_UP-} ]] || "$lab" down "$EXPGRID_LAB/$cluster"; }
     trap stop EXIT
@@ -37,9 +42,9 @@ for cluster in "$@"; do
     if [[ -n ${ONLY-} ]]; then
         .venv/bin/pytest --cluster="$cluster" -s ${SNAPSHOTS:+--snapshots} "$ONLY" || status=1
     else
-        .venv/bin/pytest --cluster="$cluster" -n 3 --dist loadgroup -m "not alone" || status=1
+        .venv/bin/pytest --cluster="$cluster" -n 3 --dist loadgroup -m "${MARKED:+$MARKED and }not alone" || status=1
         # Tests that stop a server, or need all of its GPUs, have the cluster to themselves.
-        .venv/bin/pytest --cluster="$cluster" -m alone || status=1
+        .venv/bin/pytest --cluster="$cluster" -m "${MARKED:+$MARKED and }alone" || status=1
     fi
     stop
     trap - EXIT

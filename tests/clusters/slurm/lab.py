@@ -23,6 +23,10 @@ def lab(*words):
     subprocess.run([Path(__file__).with_name("lab.sh"), words[0], FOLDER, *words[1:]], check=True)
 
 
+def version():
+    return (FOLDER / "version").read_text().strip()
+
+
 def jobs(project, states="all"):
     """The project's jobs that Slurm remembers, as dicts, oldest first."""
     keys = ("id", "name", "state", "reason", "nodes", "folder")
@@ -44,6 +48,10 @@ def connect():
         name="slurm",
         flags=["--profile", "slurm"],
         site={"poll": "2s"},
-        env={"PATH": f"{LAB}/venv/bin:{FOLDER}/bin:/usr/bin:/bin"},
+        # Slurm's own programs, not the wrappers: whatever drops SLURM_CONF loses the cluster.
+        env={
+            "PATH": f"{LAB}/venv/bin:{FOLDER}/plain:/usr/bin:/bin",
+            "SLURM_CONF": f"{FOLDER}/etc/slurm.conf",
+        },
         user=USER,
     )

@@ -2,14 +2,24 @@
 # A private two-node Slurm cluster with fake GPUs, kept entirely under DIR.
 #   lab.sh up DIR && . DIR/env      lab.sh down DIR
 #   lab.sh halt DIR NAME            stop slurmctld, n1 or n2 alone; `up` starts it again
-# Needs root and the packages in packages.txt. The user slurmlab may submit jobs.
+# Needs root and the packages in packages.txt. The user slurmlab may submit jobs; slurmguest only looks.
 # Listens on loopback ports SLURM_LAB_PORT (default 16817) to +4.
+# SLURM_LAB_VERSION is 24.11, from Debian 13, or this system's 22.05. Unset, DIR keeps its version.
 set -euo pipefail
 die() { echo "slurm-lab: $*" >&2; exit 1; }
 [[ $# -ge 2 && $1 =~ ^(up|down|halt)$ ]] || die "usage: $0 up|down|halt DIR [NAME]"
 D=$(realpath -m "$2") P=${SLURM_LAB_PORT:-16817} ME=$(id -un) JOB_USER=slurmlab
+HERE=$(dirname "$(realpath "$0")")
+LAST_VERSION=$(cat "$D/version" 2>/dev/null) || true
+VERSION=${SLURM_LAB_VERSION:-${LAST_VERSION:-24.11}}
+case $VERSION in
+  24.11) ROOT=$D/trixie ;;
+  22.05) ROOT= ;;
+  *) die "SLURM_LAB_VERSION must be 24.11 or 22.05" ;;
+esac
+PLUGINS=$ROOT/usr/lib/$(uname -m)-linux-gnu/slurm-wlm
 cd /tmp # where the daemons run, and would leave a core dump
-export SLURM_CONF=$D/etc/slurm.conf PATH=$PATH:/usr/sbin
+export SLURM_CONF=$D/etc/slurm.conf PATH=$D/bin:$PATH:/usr/sbin
 
 # A pid file counts only if its process was started from DIR.
 alive() { [[ -s $D/run/$1.pid ]] && grep -qzxF "SLURM_LAB=$D/$1" "/proc/$(<"$D/run/$1.pid")/environ" 2>/dev/null; }
@@ -51,14 +61,11 @@ SlurmctldPidFile=$D/run/slurmctld.own
 SlurmdPidFile=$D/run/%n.own
 SlurmctldLogFile=$D/log/slurmctld.log
 SlurmdLogFile=$D/log/%n.log
+PluginDir=$PLUGINS
 MailProg=/bin/true
 MpiDefault=none
-# No cgroups: memory limits are enforced by polling.
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
-JobAcctGatherType=jobacct_gather/linux
-JobAcctGatherFrequency=task=5
-JobAcctGatherParams=OverMemoryKill
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=500
@@ -79,21 +86,34 @@ AccountingStorageTRES=gres/gpu,gres/gpu:v100,gres/gpu:p100
 AccountingStoreFlags=job_comment
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE
-GresTypes=gpu
+GresTypes=gpu,lscratch
 NodeName=DEFAULT CPUs=40 RealMemory=192000
-NodeName=n1 NodeHostname=$(hostname -s) NodeAddr=$ADDR Port=$((P + 2)) Gres=gpu:v100:4 Features=v100
-NodeName=n2 NodeHostname=$(hostname -s) NodeAddr=$ADDR Port=$((P + 3)) Gres=gpu:p100:4 Features=p100
+NodeName=n1 NodeHostname=$(hostname -s) NodeAddr=$ADDR Port=$((P + 2)) Gres=gpu:v100:4,lscratch:100 Features=v100
+NodeName=n2 NodeHostname=$(hostname -s) NodeAddr=$ADDR Port=$((P + 3)) Gres=gpu:p100:4,lscratch:100 Features=p100
 PartitionName=DEFAULT Nodes=n1,n2 MaxTime=7-0 State=UP
 PartitionName=cpu Default=YES PriorityTier=2 PreemptMode=OFF
 PartitionName=gpu PriorityTier=2 PreemptMode=OFF
+PartitionName=short PriorityTier=2 PreemptMode=OFF MaxTime=5
 PartitionName=preempt PriorityTier=1 PreemptMode=REQUEUE GraceTime=${SLURM_LAB_GRACE:-0}
 PartitionName=graceful PriorityTier=1 PreemptMode=REQUEUE GraceTime=20
 CONF
+  if [[ $VERSION == 22.05 ]]; then
+    # No cgroups: memory limits are enforced by polling.
+    cat >>"$D/etc/slurm.conf" <<CONF
+JobAcctGatherType=jobacct_gather/linux
+JobAcctGatherFrequency=task=5
+JobAcctGatherParams=OverMemoryKill
+CONF
+  else
+    # Polling crashes this version where it has no cgroups, so it enforces no memory limit.
+    echo CgroupPlugin=disabled >"$D/etc/cgroup.conf"
+  fi
   # GRES files must be devices; links to /dev/null stand in for GPUs.
   for i in 0 1 2 3; do ln -sf /dev/null "$D/dev/gpu$i"; done
   cat >"$D/etc/gres.conf" <<CONF
 NodeName=n1 Name=gpu Type=v100 File=$D/dev/gpu[0-3]
 NodeName=n2 Name=gpu Type=p100 File=$D/dev/gpu[0-3]
+NodeName=n[1-2] Name=lscratch Count=100 Flags=CountOnly
 CONF
   (umask 077; cat >"$D/etc/slurmdbd.conf") <<CONF
 AuthInfo=socket=$D/run/munge.sock
@@ -102,6 +122,7 @@ DbdAddr=$ADDR
 DbdPort=$((P + 1))
 CommunicationParameters=NoInAddrAny
 SlurmUser=$ME
+PluginDir=$PLUGINS
 PidFile=$D/run/slurmdbd.own
 LogFile=$D/log/slurmdbd.log
 StorageType=accounting_storage/mysql
@@ -110,9 +131,10 @@ StoragePort=$((P + 4))
 StorageUser=slurm
 StoragePass=$(<"$D/etc/db.pass")
 CONF
-  # These wrappers find the cluster even when a caller drops SLURM_* variables.
-  for c in srun sbatch squeue sacct sacctmgr scancel scontrol sdiag sinfo sshare; do
-    printf '#!/bin/sh\nSLURM_CONF=%s exec /usr/bin/%s "$@"\n' "$SLURM_CONF" $c >"$D/bin/$c"
+  # The wrappers in bin find the cluster by themselves. The programs in plain need SLURM_CONF.
+  for c in salloc srun sbatch squeue sacct sacctmgr scancel scontrol sdiag sinfo sshare; do
+    ln -sf "$ROOT/usr/bin/$c" "$D/plain/$c"
+    printf '#!/bin/sh\nSLURM_CONF=%s exec %s "$@"\n' "$SLURM_CONF" "$ROOT/usr/bin/$c" >"$D/bin/$c"
     chmod +x "$D/bin/$c"
   done
   printf 'export SLURM_CONF=%s PATH=%s:$PATH\n' "$SLURM_CONF" "$D/bin" >"$D/env"
@@ -124,8 +146,16 @@ up() {
   # Slurm binds to whatever the host name resolves to.
   ADDR=$(getent ahostsv4 "$(hostname)" | awk 'NR==1{print $1}') || true
   [[ $ADDR == 127.* ]] || die "$(hostname) must resolve to loopback in /etc/hosts"
-  id "$JOB_USER" &>/dev/null || useradd -M -d /nonexistent -s /bin/bash "$JOB_USER"
-  mkdir -p "$D"/{etc,run,log,state,spool/n1,spool/n2,dev,bin,tmp}
+  for user in "$JOB_USER" slurmguest; do
+    id "$user" &>/dev/null || useradd -M -d /nonexistent -s /bin/bash "$user"
+  done
+  if [[ $VERSION != "$LAST_VERSION" ]]; then # neither reads the other's state
+    down
+    rm -rf "${D:?}"/{state,spool,db,etc/cgroup.conf}
+  fi
+  mkdir -p "$D"/{etc,run,log,state,spool/n1,spool/n2,dev,bin,plain,tmp}
+  [[ -z $ROOT ]] || "$HERE/unpack.sh" trixie "$ROOT"
+  echo "$VERSION" >"$D/version"
   [[ -s $D/etc/munge.key ]] || mungekey -c -k "$D/etc/munge.key"
   [[ -s $D/etc/db.pass ]] || (umask 077; od -An -N12 -tx1 /dev/urandom | tr -d ' \n' >"$D/etc/db.pass")
   configure
@@ -137,7 +167,7 @@ up() {
     --bind-address=127.0.0.1 --port=$((P + 4)) --skip-name-resolve
   await MariaDB sql -e 'select 1'
   sql -e "grant all on slurm_acct_db.* to slurm@'127.0.0.1' identified by '$(<"$D/etc/db.pass")'"
-  start slurmdbd slurmdbd -D
+  start slurmdbd "$ROOT/usr/sbin/slurmdbd" -D
   await slurmdbd listening $((P + 1))
   if [[ ! -e $D/state/accounts.done ]]; then
     {
@@ -151,11 +181,11 @@ up() {
     [[ -n $(sacctmgr -n list assoc user="$ME" account=proj) ]] || die "could not create accounts; see $D/log"
     touch "$D/state/accounts.done"
   fi
-  start slurmctld slurmctld -D
+  start slurmctld "$ROOT/usr/sbin/slurmctld" -D
   await slurmctld listening "$P"
-  for n in n1 n2; do start $n slurmd -D -N $n; done
+  for n in n1 n2; do start $n "$ROOT/usr/sbin/slurmd" -D -N $n -d "$ROOT/usr/sbin/slurmstepd"; done
   await nodes nodes_up
-  echo "up in ${SECONDS}s; now run: . $D/env"
+  echo "Slurm $VERSION is up in ${SECONDS}s; now run: . $D/env"
 }
 
 down() {

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from clusters.slurm.lab import FOLDER, USER, jobs, lab, slurm
+from clusters.slurm.lab import FOLDER, USER, jobs, lab, slurm, version
 from harness import wait_for
 from harness.grids import ON_TWO_NODES
 
@@ -113,6 +113,7 @@ def test_jobs_deleted_or_killed_before_they_write_are_reported_without_sacct(pro
     assert list(project.states().values()) == ["failed", "done", "failed"]
 
 
+@pytest.mark.skipif(version() != "22.05", reason="the other needs cgroups to limit memory")
 def test_slurms_memory_kill_brings_twice_the_memory(project):
     project.grid("""
         experiments: {a: {}}

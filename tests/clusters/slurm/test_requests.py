@@ -2,7 +2,7 @@
 
 import pytest
 
-from clusters.slurm.lab import jobs, slurm
+from clusters.slurm.lab import FOLDER, jobs, slurm
 
 pytestmark = pytest.mark.xdist_group("gpus")
 
@@ -10,6 +10,12 @@ pytestmark = pytest.mark.xdist_group("gpus")
 def job_fields(job_id):
     words = slurm("scontrol", "--oneliner", "show", "job", job_id).split()
     return dict(word.partition("=")[::2] for word in words)
+
+
+@pytest.fixture
+def _with_wrappers(project):
+    """The stock plugin drops SLURM_CONF inside its jobs, and then calls srun."""
+    project.env["PATH"] = f"{FOLDER}/bin:{project.env['PATH']}"
 
 
 def test_requests_come_from_the_grid_the_site_and_the_stage(project):
@@ -82,6 +88,7 @@ def test_a_refusal_shows_slurms_words_the_task_and_the_setting(project):
     assert project.starts() == []
 
 
+@pytest.mark.usefixtures("_with_wrappers")
 def test_the_default_grid_runs_with_no_site_file_and_a_rule_of_the_users_own(project):
     (project.root / "config/sites.yaml").unlink()
     with (project.root / "workflow/Snakefile").open("a") as snakefile:
@@ -100,6 +107,7 @@ def test_the_default_grid_runs_with_no_site_file_and_a_rule_of_the_users_own(pro
     assert (project.root / "job.txt").read_text() in ("n1\n", "n2\n")
 
 
+@pytest.mark.usefixtures("_with_wrappers")
 def test_the_stock_executor_runs_the_workflow_with_its_slices(project):
     project.site(slurm={"account": "proj", "partition": "gpu"})
     project.grid("""
