@@ -40,7 +40,7 @@ def tables(staged):
 
 def test_only_finite_numbers_are_averaged_and_the_rest_are_named(stage):
     written = [
-        *('{"acc": 1}', '{"acc": "2.5"}', '\ufeff{"acc": 7e0}', '{"acc": NaN}', '{"acc": 1e999}'),
+        *('{"acc": 1}', '{"acc": 2.5}', '\ufeff{"acc": 7e0}', '{"acc": NaN}', '{"acc": 1e999}'),
         *('{"acc": null}', '{"other": 1}', None, '{"acc": 0.', '{"acc": "high"}', '{"acc": true}'),
     ]
     staged = stage(one_stage(replicas=len(written) + 2))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
+from operator import attrgetter
 
 from expgrid.grid.conditions import fits, keys_in
 from expgrid.grid.model import GridFile
@@ -41,22 +42,24 @@ def unused_parameters(file: GridFile, stages: dict[str, StageForms]) -> list[str
 
 
 def check_shared_metrics(
-    stages: dict[str, StageForms], tasks: Iterable[Task], document: Document
+    stages: dict[str, StageForms], tasks: Sequence[Task], document: Document
 ) -> None:
     """Tasks of one version have one result, which is read one way."""
-    varying = {
-        name
-        for name, stage in stages.items()
-        if any(form.settings.metrics != stage.common.settings.metrics for form in stage.in_use)
-    }
-    first: dict[str, Task] = {}
-    for task in (task for task in tasks if task.stage.name in varying) if varying else ():
-        twin = first.setdefault(task.version, task)
-        if twin.stage.settings.metrics != task.stage.settings.metrics:
-            changed = task if "metrics" in task.stage.declaration.change.model_fields_set else twin
-            problem = f"{twin} and {task} are computed once, so their metrics cannot differ"
-            remedy = "give both the same, or let their commands differ"
-            raise document.error(changed.stage.location("metrics"), f"{problem}; {remedy}")
+    for key in ("metrics", "curves"):
+        source = attrgetter(f"settings.{key}")
+        varying = {
+            name
+            for name, stage in stages.items()
+            if any(source(form) != source(stage.common) for form in stage.in_use)
+        }
+        first: dict[str, Task] = {}
+        for task in (task for task in tasks if task.stage.name in varying) if varying else ():
+            twin = first.setdefault(task.version, task)
+            if source(twin.stage) != source(task.stage):
+                changed = task if key in task.stage.declaration.change.model_fields_set else twin
+                problem = f"{twin} and {task} are computed once, so their {key} cannot differ"
+                remedy = "give both the same, or let their commands differ"
+                raise document.error(changed.stage.location(key), f"{problem}; {remedy}")
 
 
 def check_time(task: Task, document: Document) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
+from expgrid.grid.metric_sources import CurvesSource, MetricsSource
 from expgrid.quantities import parse_duration
 from expgrid.yamlfile.fields import (
     SCALAR_SCHEMA,
@@ -67,21 +68,6 @@ def _sweep(sweep: Any) -> dict[str, list[Value]] | list[dict[str, Value]]:
     if is_rows:
         return [{key: checked(key, value) for key, value in row.items()} for row in sweep]
     return {key: checked(key, values) for key, values in sweep.items()}
-
-
-def _metrics(metrics: Any) -> str | dict[str, str]:
-    if isinstance(metrics, str):
-        return metrics
-    if not isinstance(metrics, dict):
-        raise ValueError(r"write a file name, or a pattern per metric like {acc: 'acc=(\S+)'}")
-    for name, pattern in metrics.items():
-        try:
-            groups = re.compile(as_text(pattern)).groups
-        except (re.error, ValueError) as error:
-            raise fault_at(name, f"{name}: not a regular expression ({error}); mend it") from None
-        if groups != 1:
-            raise fault_at(name, f"{name}: put one pair of parentheses around the number")
-    return dict(metrics)
 
 
 def _grace(value: Any) -> float:
@@ -173,13 +159,12 @@ class Stage(Section):
     ready: Text | None = None
     """For a worker stage: a file under its trainer's {dir}. Workers start once the trainer's
     live attempt has written it."""
-    metrics: Annotated[
-        str | dict[str, str],
-        PlainValidator(_metrics),
-        WithJsonSchema({"type": ["string", "object"], "additionalProperties": {"type": "string"}}),
-    ] = "metrics.json"
-    """A JSON file under {dir}, a pattern per metric to find in standard output, or conll18 for
-    the CoNLL 2018 table there."""
+    metrics: MetricsSource = "metrics.json"
+    """A JSON, CSV or TSV file under {dir}, or a glob; {file: FILE, best: "min:NAME"} for a log's
+    best row; a pattern per metric to find in standard output; or conll18 for the table there."""
+    curves: CurvesSource = None
+    """A log under {dir}, or a glob: JSON Lines, CSV, trainer_state.json or TensorBoard's events;
+    {file: FILE, step: COLUMN}; or patterns to find in standard output, one of them for the step."""
 
 
 class StageChange(Stage):

@@ -11,6 +11,7 @@ from functools import cached_property
 from expgrid.errors import suggest
 from expgrid.grid import arguments, shell_syntax
 from expgrid.grid.declaration import Declaration
+from expgrid.grid.metric_sources import file_of
 from expgrid.grid.model import Stage
 from expgrid.grid.stage_names import BUILT_IN, COORDINATES, PLACES, YIELDING_PLACES, StageNames
 from expgrid.grid.template import Placeholder, Template, parse, placeholders
@@ -99,8 +100,9 @@ class _Compiler:
         stage = self._stage
         if not stage.command.strip():
             raise self._error(("command",), "is empty; write the shell command")
-        if isinstance(stage.metrics, str):
-            self._path_under_dir(stage.metrics, ("metrics",))
+        for key, source in (("metrics", stage.metrics), ("curves", stage.curves)):
+            if (pattern := file_of(source)) is not None:
+                self._path_under_dir(pattern, (key,))
         if "CUDA_VISIBLE_DEVICES" in stage.env:
             problem = (
                 "expgrid sets it to the task's own GPUs; choose cards in the site's local.gpus"

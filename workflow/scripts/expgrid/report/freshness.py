@@ -10,14 +10,16 @@ import hashlib
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from importlib.util import find_spec
 from itertools import chain
 
 import msgspec
 
 import expgrid
 from expgrid.plan.plan import Plan
+from expgrid.plan.unit import Unit
 from expgrid.report.dag.drawing import has_graphviz
-from expgrid.report.metrics import metrics_path
+from expgrid.report.metrics import source_paths
 from expgrid.store import files
 
 TABLES = ("tables/runs.csv", "tables/summary.csv", "tables/report.html")
@@ -34,10 +36,11 @@ def sources(plan: Plan) -> str:
     grid = plan.grid
     records = ((key, f.summary, f.state, f.is_retired) for key, f in plan.inventory.items())
     results = (
-        (unit.task.version, unit.stored and (unit.execution.key, _signature(metrics_path(unit))))
+        (unit.task.version, unit.stored and (unit.execution.key, _signatures(unit)))
         for unit in plan.units
     )
-    givens = [grid.source.name, grid.document.text, _CODE, has_graphviz(), plan.code.summary()]
+    tools = has_graphviz(), find_spec("tensorboard") is not None
+    givens = [grid.source.name, grid.document.text, _CODE, tools, plan.code.summary()]
     return _digest(givens, records, results)
 
 
@@ -54,6 +57,10 @@ def _path(plan: Plan) -> str:
 def _views(plan: Plan) -> str:
     results = plan.store.results
     return _digest(_signature(f"{results}/{name}") for name in (*TABLES, *plan.grid.stages))
+
+
+def _signatures(unit: Unit) -> list[tuple[int, int, int] | None]:
+    return [_signature(path) for path in source_paths(unit)]
 
 
 def _signature(path: str) -> tuple[int, int, int] | None:

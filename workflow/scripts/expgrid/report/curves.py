@@ -1,0 +1,113 @@
+"""Read how a task's metrics went over its steps, whether it has finished or not."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from expgrid.grid.metric_sources import CurvesFile, file_of
+from expgrid.plan.unit import Unit
+from expgrid.report.readers.content import Log
+from expgrid.report.readers.files import Unreadable, matches
+from expgrid.report.readers.history import History, Series, read_history
+from expgrid.report.readers.standard_output import output_log
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Numbers = NDArray[np.float64]
+
+_MOST_MIB = 512
+
+
+class Curve(NamedTuple):
+    steps: Numbers
+    """Rising, each once."""
+    values: Numbers
+
+
+@dataclass
+class Curves:
+    """Of one task."""
+
+    by_metric: dict[str, Curve] = field(default_factory=dict)
+    step_name: str = "step"
+    """What the log calls its steps, such as epoch."""
+    problem: str = ""
+    """Why there are none, with the name of the file."""
+
+    def frame(self) -> pd.DataFrame:
+        """With the columns step, metric and value. Steps are integers, unless one is not whole."""
+        import pandas as pd
+
+        curves = self.by_metric.values()
+        steps = np.concatenate([np.empty(0), *(curve.steps for curve in curves)])
+        is_whole = np.all((steps % 1 == 0) & (np.abs(steps) < 2**53))
+        codes = np.repeat(np.arange(len(curves)), [len(curve.steps) for curve in curves])
+        return pd.DataFrame(
+            {
+                "step": steps.astype(np.int64) if is_whole else steps,
+                "metric": pd.Categorical.from_codes(codes, pd.Index(self.by_metric, dtype=str)),
+                "value": np.concatenate([np.empty(0), *(curve.values for curve in curves)]),
+            }
+        )
+
+
+def read_curves(unit: Unit) -> Curves:
+    """From its stage's `curves`; if that is unset, from its `metrics` file, where that is a log."""
+    if not unit.history:
+        return Curves()
+    source = unit.task.stage.settings.curves
+    try:
+        if source is None:
+            history = _from_metrics_file(unit)
+        elif isinstance(source, CurvesFile):
+            history = _from_files(unit, source)
+        else:
+            history = _from_patterns(unit, source)
+    except Unreadable as error:
+        return Curves(problem=str(error))
+    except OSError as error:
+        return Curves(problem=f"stdout.log cannot be read ({error.strerror})")
+    curves = Curves(dict(_numeric(history.series())), history.step_name or "step")
+    if source and unit.state == "done" and not curves.by_metric:
+        curves.problem = f"{file_of(source) or 'standard output'} holds no series of numbers"
+    return curves
+
+
+def _from_metrics_file(unit: Unit) -> History:
+    pattern, folder = file_of(unit.task.stage.settings.metrics), unit.execution.out
+    names = matches(folder, pattern) if pattern else []
+    is_done = unit.state == "done"
+    return read_history(folder, names, most_mib=_MOST_MIB, is_done=is_done, only_logs=True)
+
+
+def _from_files(unit: Unit, source: CurvesFile) -> History:
+    folder, is_done = unit.execution.out, unit.state == "done"
+    if not (names := matches(folder, source.file)) and is_done:
+        raise Unreadable(f"{source.file.removeprefix('{dir}/')} is missing")
+    return read_history(folder, names, most_mib=_MOST_MIB, step=source.step, is_done=is_done)
+
+
+def _from_patterns(unit: Unit, patterns: dict[str, str]) -> History:
+    history, log = History(), output_log(unit, patterns)
+    if step := Log({name: {} for name in patterns}).step_name():
+        history.add(log, step=log.step_name() or step)
+    else:  # each metric's matches are counted by themselves
+        for name, column in log.columns.items():
+            history.add(Log({"": column}, prefix=name))
+    return history
+
+
+def _numeric(every: dict[str, Series]) -> Iterator[tuple[str, Curve]]:
+    for name, series in every.items():
+        if str in set(map(type, series.values())):
+            series = {step: value for step, value in series.items() if not isinstance(value, str)}
+        if series:
+            steps, values = (np.fromiter(part, float) for part in (series, series.values()))
+            order = np.argsort(steps, kind="stable")
+            yield name, Curve(steps[order], values[order])
