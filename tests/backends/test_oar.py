@@ -19,10 +19,12 @@ from expgrid.backends.requests import Allocation
 from expgrid.errors import UserError
 from expgrid.sites.load import choose_site
 from expgrid.store.execution import Execution
+from expgrid.store.record_schema import FIELDS_OF_EVERY_RECORD
 from expgrid.store.team import Member
 
 STAND_IN = """#!/bin/sh
 case $1 in --version | --events) answer=$0$1 ;; *) answer=$0 ;; esac
+[ ! -e "$0$1$3.sh" ] || answer=$0$1$3
 printf '%s\\t' "$@" >>"$answer.calls"; echo >>"$answer.calls"
 . "$answer.sh"
 """
@@ -150,8 +152,50 @@ def test_an_id_that_now_names_another_job_is_not_ours(cluster):
     assert cluster.status()[:4] == ("ended", "41", "", "OAR no longer lists job 41")
 
 
-def test_oar_3_is_asked_for_the_events_of_jobs_that_it_no_longer_lists(cluster):
+@pytest.fixture
+def oar_3(cluster):
+    """Job 41, the second of a chain, has ended. Like any ended job, it is in no listing."""
+    cluster.says("oarsub--version", "OAR version : 3.0.0.dev7")
     cluster.says("oarstat", "{}")
+    cluster.says("oarstat--full--job=41", {"41": job_3("Error", array_id=40)})
+    cluster.says("oarstat--state--array=40", {"40": "Terminated", "41": "Error"})
+    return cluster
+
+
+def test_oar_3_hides_a_resubmitted_job_which_is_followed_and_deleted_by_its_id(oar_3):
+    oar_3.says("oarstat--state--array=40", {"40": "Terminated", "100": "Waiting", "41": "Error"})
+    assert oar_3.status()[:4] == ("queued", "100", "", "Waiting in queue default")
+    oar_3.says("oarstat--state--array=100", "", error="No job ids specified")
+    oar_3.says("oarstat--state--job=100", {"100": "Waiting"})
+    assert (status := oar_3.status("100"))[:2] == ("queued", "100")
+    oar_3.says("oardel", "")
+    oar_3.backend.cancel([(oar_3.order().execution, status)])
+    assert oar_3.calls("oardel") == [["100"]]
+
+
+@pytest.mark.parametrize(("answer", "status"), [("Traceback", 1), ('{"error": "busy"}', 0)])
+def test_a_job_has_not_ended_while_oar_3_cannot_say_whether_it_was_resubmitted(
+    oar_3, answer, status
+):
+    oar_3.says("oarstat--state--array=40", answer, status)
+    with pytest.raises(Unreachable, match="oarstat"):
+        oar_3.status()
+
+
+@pytest.mark.parametrize(("started_as", "outcome"), [("41", "preempted"), ("40", None)])
+def test_under_oar_3_the_record_tells_that_a_deleted_job_had_a_node(oar_3, started_as, outcome):
+    kind, description = BY_OAR.split(": ")
+    oar_3.says("oarstat--events", {"41": [{"type": kind, "description": description}]})
+    record = dict.fromkeys(FIELDS_OF_EVERY_RECORD) | {"format": 1, "state": "running"}
+    record["history"] = [{"job_id": started_as, "host": "gpu1"}]
+    (folder := oar_3.folder / "results/store/train/x").mkdir(parents=True)
+    (folder / "record.json").write_text(json.dumps(record))
+    status = oar_3.status()
+    assert (status.state, status.outcome) == ("ended", outcome)
+
+
+def test_oar_3_is_asked_for_the_events_of_jobs_that_it_no_longer_lists(oar_3):
+    cluster = oar_3
     events = [{"date": "2024-01-01 10:00:00", "type": "WALLTIME", "description": "Elapsed"}]
     cluster.says("oarstat--events", {"41": events})
     assert cluster.status().outcome == "timeout"

@@ -16,7 +16,7 @@ from expgrid.backends.api import Scheduler
 from expgrid.backends.commands import call, delete_after_grace, one_line, refusal
 from expgrid.backends.environment import write_environment
 from expgrid.backends.oar.oarnodes import is_named
-from expgrid.backends.oar.oarstat import read_endings, read_jobs
+from expgrid.backends.oar.oarstat import OarJob, read_endings, read_jobs, read_unlisted
 from expgrid.backends.oar.oarsub import Placement, oarsub_line
 from expgrid.backends.oar.placement import Placer
 from expgrid.backends.oar.settings import OarSettings
@@ -96,17 +96,28 @@ class OarBackend(Scheduler):
         by_word = {word: job for job in jobs for word in job.words}
         found = {e.key: by_word.get(submission["token"]) for e, submission in submitted}
         gone = [s["id"] for e, s in submitted if s["id"] and found[e.key] is None]
-        endings = read_endings(gone) if gone else {}
+        unlisted = self._look_up([key for key in gone if all(job.id != key for job in jobs)])
         statuses = {}
         for execution, submission in submitted:
-            job = found[execution.key] or endings.get(submission["id"] or "")
+            job = found[execution.key] or unlisted.get(submission["id"] or "")
+            if job and job.has_ended and not job.host:
+                job = job._replace(host=_host_on_record(execution, job))
             detail = f"OAR no longer lists job {submission['id']}"
-            unlisted = JobStatus("ended", submission["id"], detail=detail)
-            statuses[execution.key] = job.status() if job else unlisted
+            forgotten = JobStatus("ended", submission["id"], detail=detail)
+            statuses[execution.key] = job.status() if job else forgotten
         return statuses
 
     def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
         delete_after_grace(jobs, _oardel)
+
+    def _look_up(self, job_ids: Sequence[str]) -> dict[str, OarJob]:
+        """What has become of jobs that the listing leaves out. OAR 2 leaves out none."""
+        if not job_ids or self._is_oar_2:
+            return {}
+        newest = read_unlisted(job_ids)
+        ended = [job.id for job in newest.values() if job.has_ended]
+        endings = read_endings(ended) if ended else {}
+        return {key: endings.get(job.id, job) for key, job in newest.items()}
 
     def _oarsub(self, allocation: Allocation, placement: Placement) -> str:
         answer = call(oarsub_line(allocation, placement, allows_colon=self._is_oar_2))
@@ -142,6 +153,12 @@ class OarBackend(Scheduler):
         with suppress(Unreachable):
             return bool(re.search(r"version\s*:\s*2\.", call(["oarsub", "--version"]).stdout))
         return False
+
+
+def _host_on_record(execution: Execution, job: OarJob) -> str:
+    """OAR 3 names no host, and so does not tell a dead node's job from one that never ran."""
+    history = record["history"] if (record := execution.record()) else []
+    return next((attempt["host"] for attempt in history if attempt["job_id"] == job.id), "")
 
 
 def _oardel(statuses: Sequence[JobStatus]) -> None:

@@ -64,7 +64,7 @@ class OarJob(NamedTuple):
         if not self.is_queued:
             detail = "" if self.state == "Running" else self.state
             return JobStatus("running", self.id, self.host, detail)
-        detail = f"{self.state} in queue {self.queue}"
+        detail = f"{self.state} in queue {self.queue}" if self.queue else self.state
         if self.state == "Waiting" and self.expected_start > time.time():
             detail += time.strftime(", to start %b %d %H:%M", time.localtime(self.expected_start))
         return JobStatus("queued", self.id, "", detail)
@@ -124,10 +124,28 @@ def parse_jobs(answer: Any) -> list[OarJob]:
         raise Unreachable("oarstat's answer is not a table of jobs") from None
 
 
+def read_unlisted(job_ids: Sequence[str]) -> dict[str, OarJob]:
+    """For each job that OAR 3 does not list, the newest of it and its resubmissions, if known.
+
+    A resubmission is a copy that keeps the old job's stop time, which hides it from every listing
+    until it is scheduled. Only --state finds it. The first job's id names the chain, as an array.
+    """
+    rows = _table(["oarstat", "--full", "--json", *_each(job_ids)])
+    newest = {}
+    for job_id in job_ids:
+        row = rows.get(job_id, {})
+        chain = ["oarstat", "--state", "--json", f"--array={row.get('array_id') or job_id}"]
+        # A resubmission that is itself hidden has no row to name its chain.
+        if states := _table(chain) or _table(["oarstat", "--state", "--json", f"--job={job_id}"]):
+            last = max(states, key=int)
+            newest[job_id] = OarJob(last, states[last], queue=row.get("queue_name", ""))
+    return newest
+
+
 def read_endings(job_ids: Sequence[str]) -> dict[str, OarJob]:
     """OAR 3 lists only live jobs, but keeps events. They only add the reason for an ending."""
     with suppress(Unreachable, AttributeError, LookupError, TypeError):
-        answer = ask(["oarstat", "--events", "--json", *(f"--job={each}" for each in job_ids)])
+        answer = ask(["oarstat", "--events", "--json", *_each(job_ids)])
         return {key: OarJob(key, "Error", events=_events(rows)) for key, rows in answer.items()}
     return {}
 
@@ -142,6 +160,17 @@ def ask(command: Sequence[str]) -> Any:
         return json.loads(answer.stdout) if answer.stdout.strip() else None
     except ValueError:
         raise Unreachable(f"{command[0]}'s answer is not JSON") from None
+
+
+def _each(job_ids: Sequence[str]) -> list[str]:
+    return [f"--job={job_id}" for job_id in job_ids]
+
+
+def _table(command: Sequence[str]) -> dict[str, Any]:
+    answer = ask(command) or {}
+    if not isinstance(answer, dict) or not all(map(str.isdecimal, answer)):
+        raise Unreachable("oarstat's answer is not a table of jobs")
+    return answer
 
 
 def _job(key: str, row: dict[str, Any]) -> OarJob:
