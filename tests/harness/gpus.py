@@ -1,4 +1,4 @@
-"""A stand-in nvidia-smi that answers expgrid's two CSV queries from files."""
+"""A stand-in nvidia-smi that answers expgrid's CSV queries from files."""
 
 _SCRIPT = """#!/bin/sh
 cd "${0%/*}"
@@ -7,6 +7,7 @@ echo >> calls
 case $1 in
 --query-gpu=index,uuid,memory.total,memory.used,name) cat gpus ;;
 --query-compute-apps=gpu_uuid,pid,used_memory,process_name) cat processes ;;
+--query-gpu=uuid,mig.mode.current) cat mig ;;
 *) echo "the stand-in does not know $1"; exit 2 ;;
 esac
 """

@@ -52,8 +52,18 @@ def suitable(gpus: Sequence[Gpu], request: Request) -> list[Gpu]:
         gpu
         for gpu in gpus
         if _is_of_type(gpu.name, request.gpu_type)
-        and (not request.gpu_mem or request.gpu_mem <= (gpu.total or 0))
+        and not gpu.is_split
+        and (gpu.never_reports_memory or (request.gpu_mem or 0) <= (gpu.total or 0))
     ]
+
+
+def lasting_obstacle(gpu: Gpu, policy: Policy) -> str | None:
+    """Why no task will ever take this card, however long it waits."""
+    if gpu.is_split:
+        return "is split into MIG instances, which only a scheduler can hand out"
+    if gpu.never_reports_memory and policy.free != "no-process":
+        return f"does not report its memory, which free: {policy.free} needs (set free: no-process)"
+    return None
 
 
 def choose(
@@ -74,15 +84,18 @@ def choose(
 
 
 def obstacle(gpu: Gpu, claims: list[Claim], request: Request, policy: Policy) -> str | None:
-    if claims and not (request.gpu_mem and all(claim.gpu_mem for claim in claims)):
+    may_share = request.gpu_mem and not gpu.never_reports_memory
+    if claims and not (may_share and all(claim.gpu_mem for claim in claims)):
         return f"is taken by {claims[0].label}"
-    if gpu.used is None or gpu.total is None:
-        return "does not report its memory"
+    if reason := lasting_obstacle(gpu, policy):
+        return reason
     declared = sum(claim.gpu_mem or 0 for claim in claims)
     others = [p for p in gpu.processes if not (p.pid and any(c.owns(p.pid) for c in claims))]
     may_join_others = policy.free == "room" and request.gpu_mem
     if others and not may_join_others:
         return f"is used by process {others[0].pid or '?'} ({others[0].name})"
+    if gpu.used is None or gpu.total is None:
+        return None if gpu.never_reports_memory else "does not report its memory"
     # In a container the process list is empty, and memory is the only sign of a colleague.
     is_strict = policy.free != "no-process" and not may_join_others
     if is_strict and gpu.used - declared >= policy.free_below:

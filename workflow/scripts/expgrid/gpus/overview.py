@@ -30,11 +30,12 @@ def rows(view: HostView) -> Iterator[Row]:
     for gpu in view.gpus:
         claims = view.claims.get(gpu.uuid, [])
         why = obstacle(gpu, claims, Request(1, None, None), view.policy)
-        state = "free" if why is None else "unknown" if gpu.used is None else "busy"
+        is_held = claims or gpu.processes or gpu.used is not None
+        state = "free" if why is None else "busy" if is_held else "unknown"
         yield {
             "host": view.name,
             "gpu": gpu.number,
-            "state": state if gpu.is_among(view.allowed) else "not allowed",
+            "state": state if gpu.is_among(view.allowed) and not gpu.is_split else "not allowed",
             "detail": why or "",
             "name": gpu.name,
             "used_mib": gpu.used,

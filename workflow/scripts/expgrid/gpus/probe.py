@@ -16,6 +16,10 @@ PROCESS_QUERY = (
     "--query-compute-apps=gpu_uuid,pid,used_memory,process_name",
     _FORMAT,
 )
+# A query of its own, since a driver from before MIG refuses any that names this field.
+MIG_QUERY = ("nvidia-smi", "--query-gpu=uuid,mig.mode.current", _FORMAT)
+# Unlike [Unknown Error] or [Insufficient Permissions], these are what a sound card says.
+_NO_SUCH_VALUE = {"[N/A]", "[Not Supported]"}
 # By default CUDA puts the fastest card first, and its numbers differ from nvidia-smi's.
 BY_BUS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 _TIMEOUT_SECONDS = 60
@@ -45,6 +49,10 @@ class Gpu(NamedTuple):
     total: int | None
     used: int | None
     processes: list[GpuProcess]
+    never_reports_memory: bool = False
+    """As a GB10, which uses its host's."""
+    is_split: bool = False
+    """Into MIG instances. Given its number, CUDA would take the first of them."""
 
     def is_among(self, devices: list[str] | None) -> bool:
         """`devices` are indices or the beginnings of UUIDs, as CUDA takes them. None is all."""
@@ -56,13 +64,26 @@ class Gpu(NamedTuple):
 
 
 def probe() -> list[Gpu]:
-    gpus = parse(_run(GPU_QUERY), _run(PROCESS_QUERY))
+    gpu_rows, process_rows, mig_rows = _run(GPU_QUERY), _run(PROCESS_QUERY), ""
+    with suppress(ProbeError):
+        mig_rows = _run(MIG_QUERY)
+    gpus = parse(gpu_rows, process_rows, mig_rows)
     return [gpu._replace(processes=[_described(p) for p in gpu.processes]) for gpu in gpus]
 
 
-def parse(gpu_rows: str, process_rows: str) -> list[Gpu]:
+def parse(gpu_rows: str, process_rows: str = "", mig_rows: str = "") -> list[Gpu]:
+    split = {uuid for uuid, mode in _rows(mig_rows, 2) if mode == "Enabled"}
     gpus = {
-        uuid: Gpu(int(index), uuid, name, _number(total), _number(used), [])
+        uuid: Gpu(
+            int(index),
+            uuid,
+            name,
+            _number(total),
+            _number(used),
+            processes=[],
+            never_reports_memory={total, used} <= _NO_SUCH_VALUE,
+            is_split=uuid in split,
+        )
         for index, uuid, total, used, name in _rows(gpu_rows, 5)
         if index.isdigit()
     }

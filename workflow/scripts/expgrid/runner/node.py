@@ -7,6 +7,7 @@ import os
 from collections.abc import Sequence
 from importlib import import_module
 
+from expgrid.gpus import visibility
 from expgrid.gpus.forecast import Shortage
 from expgrid.runner import world
 from expgrid.runner.command import Command
@@ -35,15 +36,14 @@ class Node:
 
         Raises NotStarted if there will never be any.
         """
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES", "") if self.task["gpus"] else ""
-        return [device for device in visible.split(",") if device]
+        return visibility.granted(os.environ) if self.task["gpus"] else []
 
     def confirm_gpus(self) -> None:
         """Raise NotStarted if the scheduler has started the job without the GPUs it asked for."""
 
     def environment(self, gpus: list[str]) -> dict[str, str]:
         # With no list from the scheduler, its own isolation decides what a GPU task sees.
-        return {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus or not self.task["gpus"] else {}
+        return visibility.pinned_to(gpus, os.environ) if gpus or not self.task["gpus"] else {}
 
     @staticmethod
     def mounts(task: TaskFile) -> list[str]:

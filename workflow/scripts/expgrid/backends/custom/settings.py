@@ -73,7 +73,7 @@ class CustomSettings(BackendSettings):
     """Added to {options} for every task, such as -q long -P nlp."""
     requests: Requests = Field(default_factory=Requests)
     """Added to {options} for the tasks that set that resource."""
-    gpu_variables: Many[Text] = ["CUDA_VISIBLE_DEVICES", "SGE_HGR_gpu"]
+    gpu_variables: Many[Text] = ["CUDA_VISIBLE_DEVICES", "SGE_HGR_gpu", "ROCR_VISIBLE_DEVICES"]
     """The first of these that a job has names its GPUs. With [], choosing them is left to you."""
     export: Many[Text] = ["*"]
     """Globs for the launch's environment variables that reach the job."""

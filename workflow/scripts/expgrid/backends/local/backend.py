@@ -16,7 +16,7 @@ from expgrid.backends.requests import Allocation, StageSite, TaskRequest
 from expgrid.errors import UserError
 from expgrid.gpus import claims
 from expgrid.gpus.booking import place
-from expgrid.gpus.choice import Policy, Request, suitable
+from expgrid.gpus.choice import Policy, Request, lasting_obstacle, suitable
 from expgrid.gpus.forecast import Shortage
 from expgrid.gpus.overview import HostView
 from expgrid.gpus.probe import Gpu, ProbeError, probe
@@ -87,8 +87,7 @@ class LocalBackend(Backend):
         with claims.deciding():
             held = claims.live_claims()
         settings = sites[0].settings
-        policy = Policy(settings.free, settings.free_below)
-        return [HostView(hostname(), settings.allowed_gpus(), policy, gpus, held)]
+        return [HostView(hostname(), settings.allowed_gpus(), _policy(sites[0]), gpus, held)]
 
     @cached_property
     def _probed(self) -> list[Gpu] | ProbeError:
@@ -100,21 +99,44 @@ class LocalBackend(Backend):
     def _gpus(self) -> list[Gpu]:
         return [] if isinstance(self._probed, ProbeError) else self._probed
 
-    def _usable(self, site: Site) -> list[Gpu]:
+    def _allowed(self, site: Site) -> list[Gpu]:
         allowed = site.settings.allowed_gpus()
-        return [gpu for gpu in self._gpus() if gpu.is_among(allowed) and gpu.used is not None]
+        return [gpu for gpu in self._gpus() if gpu.is_among(allowed)]
+
+    def _usable(self, site: Site) -> list[Gpu]:
+        return [gpu for gpu in self._allowed(site) if not _why_unusable(gpu, site)]
 
     def _require_gpus(self, request: TaskRequest[LocalSettings]) -> None:
         usable, wanted = self._usable(request.site), _cards(request)
         if len(suitable(usable, wanted)) >= wanted.gpus:
             return
-        cards = ", ".join(f"{g.number} ({g.name}, {format_memory(g.total or 0)})" for g in usable)
+        cards = ", ".join(map(_card_text, usable))
         have = f"the GPUs that it may use are: {cards or 'none'}"
+        for gpu in self._allowed(request.site):
+            if reason := _why_unusable(gpu, request.site):
+                have += f"; GPU {gpu.number} {reason}"
+        if any(name.startswith("MIG-") for name in request.site.settings.allowed_gpus() or ()):
+            have = "CUDA_VISIBLE_DEVICES names MIG instances, which only a scheduler can hand out"
         if isinstance(self._probed, ProbeError):
             have = str(self._probed)
         problem = f"{request.task} asks for {wanted}, but {have}"
         remedy = "ask for less, use another --profile, or add --config cpu=true"
         raise UserError(f"{request.where('gpus')}: {problem}; {remedy}")
+
+
+def _policy(site: Site) -> Policy:
+    return Policy(site.settings.free, site.settings.free_below)
+
+
+def _why_unusable(gpu: Gpu, site: Site) -> str | None:
+    is_faulty = gpu.used is None and not gpu.never_reports_memory
+    fault = "does not report its memory" if is_faulty else None
+    return lasting_obstacle(gpu, _policy(site)) or fault
+
+
+def _card_text(gpu: Gpu) -> str:
+    memory = f", {format_memory(gpu.total)}" if gpu.total else ""
+    return f"{gpu.number} ({gpu.name}{memory})"
 
 
 def _require_container(site: Site) -> None:

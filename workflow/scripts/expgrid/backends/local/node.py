@@ -46,7 +46,7 @@ class LocalNode(Node):
         return [str(gpu.number) for gpu in self._claim.gpus]
 
     def environment(self, gpus: list[str]) -> dict[str, str]:
-        return super().environment(gpus) | BY_BUS
+        return {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} | BY_BUS
 
     def spawn(self, variables: dict[str, str], seconds: float) -> Command | RemoteAttempt:
         if not self.task["settings"].get("exec"):

@@ -12,7 +12,10 @@ from typing import NamedTuple
 from expgrid.backends.pool.protocol import Answer, parse_answer, shell_source
 from expgrid.backends.pool.ssh import complaint
 from expgrid.gpus.choice import Claim
-from expgrid.gpus.probe import GPU_QUERY, PROCESS_QUERY, Gpu, parse
+from expgrid.gpus.probe import GPU_QUERY, MIG_QUERY, PROCESS_QUERY, Gpu, parse
+
+# Before release 5 it ignores --gpus, and since then it takes the value for one device's name.
+_PODMAN = "its docker is Podman, to which expgrid cannot hand GPUs"
 
 
 class Label(NamedTuple):
@@ -44,7 +47,7 @@ class HostProbe(NamedTuple):
     containers: Sequence[Container] = ()
     claims: dict[str, list[Claim]] = {}  # noqa: RUF012
     cores: int = 1
-    has_no_driver: bool = False
+    never_gives_gpus: bool = False
 
     def fault(self, *, needs_gpus: bool) -> str | None:
         return self.silence or (self.driver_fault if needs_gpus else None)
@@ -52,8 +55,9 @@ class HostProbe(NamedTuple):
 
 @cache
 def probe_script() -> str:
-    queries = f"gpu_query='{' '.join(GPU_QUERY)}' process_query='{' '.join(PROCESS_QUERY)}'"
-    return f"{queries}\n{shell_source('host_probe.sh')}"
+    queries = {"gpu": GPU_QUERY, "process": PROCESS_QUERY, "mig": MIG_QUERY}
+    settings = (f"{name}_query='{' '.join(words)}'" for name, words in queries.items())
+    return "\n".join([*settings, shell_source("host_probe.sh")])
 
 
 def container_row(name: str, label: Label) -> str:
@@ -64,13 +68,15 @@ def container_row(name: str, label: Label) -> str:
 def read_probe(text: str) -> HostProbe:
     if (answer := parse_answer(text)) is None:
         return HostProbe(silence=complaint(text))
+    is_podman = bool(answer["podman"])
     if faults := answer["container-fault"]:
-        return HostProbe(silence=faults[0])
+        podman_fault = f"its docker is Podman, which failed: {faults[-1]}"
+        return HostProbe(silence=podman_fault if is_podman else faults[0])
     containers = [found for row in answer["container"] if (found := _container(row))]
     rows = ([*line.split(" ", 3), "", ""] for line in answer["owner"])
     owners = {int(row[0]): row for row in rows}
-    faults = answer["gpu-fault"] or answer["process-fault"]
-    gpus = [] if faults else parse("\n".join(answer["gpu"]), "\n".join(answer["process"]))
+    faults = [_PODMAN] if is_podman else answer["gpu-fault"] or answer["process-fault"]
+    gpus = [] if faults else parse(*("\n".join(answer[tag]) for tag in ("gpu", "process", "mig")))
     for gpu in gpus:
         for index, process in enumerate(gpu.processes):
             if process.pid and (owner := owners.get(process.pid)):
@@ -84,7 +90,7 @@ def read_probe(text: str) -> HostProbe:
         containers=containers,
         claims=_claims(answer, containers, {pid: row[2] for pid, row in owners.items()}),
         cores=int(next(iter(answer["cores"]), 1)),
-        has_no_driver="gpu" in answer["absent"],
+        never_gives_gpus=is_podman or "gpu" in answer["absent"],
     )
 
 

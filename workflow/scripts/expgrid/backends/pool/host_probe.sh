@@ -1,4 +1,4 @@
-# Runs on a host, and says what is on it. host_probe.py sets the two queries and reads the answer.
+# Runs on a host, and says what is on it. host_probe.py sets the queries and reads the answer.
 # The slow calls run side by side, each with a limit, since a broken driver makes them hang.
 try() {
     tag=$1
@@ -22,7 +22,9 @@ describe_processes() {
 (
     try container docker ps --all --no-trunc --filter label=expgrid \
         --format '{{.ID}} {{.Names}} {{.State}} {{.Label "expgrid"}}' &
+    timeout 15 docker version 2>/dev/null | grep -q Podman && say podman yes &
     try gpu $gpu_query &
+    try mig $mig_query &
     try process $process_query && describe_processes
     wait
 ) 9<&-

@@ -39,7 +39,7 @@ class Need(NamedTuple):
             return True
         if not self.request.gpus or probe is None:
             return False
-        is_known = not probe.fault(needs_gpus=True) or probe.has_no_driver
+        is_known = not probe.fault(needs_gpus=True) or probe.never_gives_gpus
         return is_known and not self.cards(host, probe)
 
 

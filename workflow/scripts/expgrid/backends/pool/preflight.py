@@ -19,7 +19,8 @@ from expgrid.backends.pool.ssh import Host, NoAnswer
 from expgrid.backends.pool.task_settings import Settings
 from expgrid.backends.requests import StageSite, TaskRequest
 from expgrid.errors import UserError
-from expgrid.gpus.choice import Request
+from expgrid.gpus.choice import Policy, Request, lasting_obstacle
+from expgrid.gpus.probe import Gpu
 from expgrid.quantities import count, format_memory
 
 Site = StageSite[PoolSettings]
@@ -170,15 +171,16 @@ class Preflight:
     def _require_gpus(
         self, settings: Settings, cards: Request, request: TaskRequest[PoolSettings]
     ) -> None:
-        need, offers = Need(settings["gpus"], cards, 1), []
+        need, policy, offers = Need(settings["gpus"], cards, 1), Policy.of(settings), []
         for name, host in settings["hosts"].items():
             probe, allowed = self.probes[host], settings["gpus"][name]
-            might_return = probe.fault(needs_gpus=True) and not probe.has_no_driver
-            if need.cards(name, probe) or (
+            might_return = probe.fault(needs_gpus=True) and not probe.never_gives_gpus
+            usable = [gpu for gpu in need.cards(name, probe) if not lasting_obstacle(gpu, policy)]
+            if len(usable) >= cards.gpus or (
                 might_return and (allowed is None or len(allowed) >= cards.gpus)
             ):
                 return
-            offers.append(f"{name}: {_offer(probe, allowed)}")
+            offers.append(f"{name}: {_offer(probe, allowed, policy)}")
         where = request.where("gpus")
         problem = f"{request.task} asks for {cards}, which no host allows ({'; '.join(offers)})"
         raise UserError(f"{where}: {problem}; ask for less, or add --config cpu=true")
@@ -187,11 +189,17 @@ class Preflight:
         return UserError(f"{site.where(key)}: {problem}")
 
 
-def _offer(probe: HostProbe, allowed: list[str] | None) -> str:
+def _offer(probe: HostProbe, allowed: list[str] | None, policy: Policy) -> str:
     if fault := probe.fault(needs_gpus=True):
-        return fault if allowed is None else count(len(allowed), "GPU")
-    cards = [f"{g.name} {format_memory(g.total or 0)}" for g in probe.gpus if g.is_among(allowed)]
+        return fault if allowed is None or probe.never_gives_gpus else count(len(allowed), "GPU")
+    cards = [_card_text(gpu, policy) for gpu in probe.gpus if gpu.is_among(allowed)]
     return ", ".join(f"{cards.count(card)} x {card}" for card in dict.fromkeys(cards)) or "none"
+
+
+def _card_text(gpu: Gpu, policy: Policy) -> str:
+    if reason := lasting_obstacle(gpu, policy):
+        return f"{gpu.name} that {reason}"
+    return f"{gpu.name} {format_memory(gpu.total)}" if gpu.total else gpu.name
 
 
 def _and(words: Collection[str]) -> str:

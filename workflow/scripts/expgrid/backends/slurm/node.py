@@ -13,6 +13,7 @@ from typing import NoReturn
 
 from expgrid.backends.slurm.geometry import srun_line
 from expgrid.backends.slurm.preemption_notice import PreemptionNotice
+from expgrid.gpus import visibility
 from expgrid.runner.command import NotStarted
 from expgrid.runner.member_launch import Started, member_line
 from expgrid.runner.node import Node, Wait
@@ -52,7 +53,7 @@ class SlurmNode(Node):
             self._ask_again("Slurm gave the job no GPUs")
         if "CPU_IDs=" in job and not _holds_gpus(granted):
             raise NotStarted("Slurm started the job without the GPUs that it asked for")
-        is_unseen = "CPU_IDs=" not in job and not os.environ.get("CUDA_VISIBLE_DEVICES")
+        is_unseen = "CPU_IDs=" not in job and not visibility.granted(os.environ)
         if is_unseen and (re.search(_NO_ANSWER, job) or self._has_named_gpus_before()):
             self._ask_again("Slurm cannot say whether the job has its GPUs")
 

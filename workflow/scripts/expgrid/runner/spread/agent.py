@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import suppress
 
+from expgrid.gpus import visibility
 from expgrid.runner import diagnosis, world
 from expgrid.runner.command import LEFTOVER_SECONDS, Command
 from expgrid.runner.orphan_killer import OrphanKiller
@@ -27,7 +28,10 @@ class Agent:
         self._signals, self._task = Signals(), execution.task()
         with open(0, "rb", buffering=0, closefd=False) as orders:
             env = world.inherited(self._task) | json.loads(orders.readline())
-        env.setdefault("EXPGRID_GPU_IDS", env.get("CUDA_VISIBLE_DEVICES", ""))
+        if "EXPGRID_GPU_IDS" not in env:  # only this host knows what it was granted
+            gpus = visibility.granted(env)
+            env |= visibility.pinned_to(gpus, env) if gpus else {}
+            env["EXPGRID_GPU_IDS"] = ",".join(gpus)
         script = start_script(execution, self._task, "bash")
         self._command = Command.lead(self._task["label"], script, os.devnull, env)
         self._is_warned = False
