@@ -167,7 +167,8 @@ def test_oar_3_hides_a_resubmitted_job_which_is_followed_and_deleted_by_its_id(o
     assert oar_3.status()[:4] == ("queued", "100", "", "Waiting in queue default")
     oar_3.says("oarstat--state--array=100", "", error="No job ids specified")
     oar_3.says("oarstat--state--job=100", {"100": "Waiting"})
-    assert (status := oar_3.status("100"))[:2] == ("queued", "100")
+    status = oar_3.status("100")
+    assert status[:2] == ("queued", "100")
     oar_3.says("oardel", "")
     oar_3.backend.cancel([(oar_3.order().execution, status)])
     assert oar_3.calls("oardel") == [["100"]]

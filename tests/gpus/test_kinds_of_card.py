@@ -136,8 +136,8 @@ def test_a_schedulers_gpus_are_known_and_pinned(monkeypatch, node, wanted, given
         if name not in given:
             monkeypatch.delenv(name)
     task = {"gpus": wanted, "time": None, "sbatch": [], "settings": CustomSettings().model_dump()}
-    assert (granted := node(None, task).reserve(None)) == ids
-    variables = node(None, task).environment(granted)
+    assert node(None, task).reserve(None) == ids
+    variables = node(None, task).environment(ids)
     assert {name: variables[name] for name in (CUDA, ROCR) if name in variables} == pinned
 
 
