@@ -11,7 +11,7 @@ from expgrid.backends.answers import JobStatus, Submitted
 from expgrid.backends.requests import Allocation, StageSite, TaskRequest
 from expgrid.gpus.overview import HostView
 from expgrid.store.execution import Execution
-from expgrid.store.record_schema import Submission
+from expgrid.store.record_schema import Submission, TaskFile
 
 
 class Backend:
@@ -31,6 +31,18 @@ class Backend:
     """It honours `Allocation.after`, and has `wait_for_others`."""
     job_variable = ""
     """Set inside its jobs, also those that a user has started by hand."""
+
+    # Keys of its section, for `expgrid doctor` to name.
+    placement_settings: tuple[str, ...] = ()
+    """Those that decide where a job runs."""
+    gpu_settings: tuple[str, ...] = ()
+    """Those that decide how a job asks for GPUs, and learns them."""
+    requeue_setting = ""
+    """Where it is true, a job that needs another attempt puts itself back in the queue at once."""
+
+    def how_tasks_continue(self, task: TaskFile) -> str:
+        """In words, unless its job requeues itself."""
+        return "a running launch submits each further slice or retry"
 
     def validate(self, requests: Sequence[TaskRequest[Any]]) -> list[str]:
         """Raise UserError for what can never be met. Returns warnings."""

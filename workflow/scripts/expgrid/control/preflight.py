@@ -35,16 +35,22 @@ def validate(agenda: Agenda, to_run: Sequence[Unit]) -> list[str]:
             groups.setdefault(agenda.backend_of(unit), []).append(unit)
     for backend, units in groups.items():
         try:
-            requests = [agenda.request(unit) for unit in units]
-            _validate_nodes(backend, units, requests)
-            warnings += backend.validate(requests)
-            warnings += () if backend.can_pass_sbatch_options else _lost_options(backend, requests)
-            _validate_teams(agenda, backend, units)
+            warnings += validate_requests(agenda, backend, units)
         except UserError as error:
             if invocation.is_real:
                 raise
             warnings.append(f"a real launch would be refused: {error}")
     return [*warnings, *_wait_for_other_jobs(agenda)]
+
+
+def validate_requests(agenda: Agenda, backend: Backend, units: Sequence[Unit]) -> list[str]:
+    """Raise UserError for what this back end can never run. Returns warnings."""
+    requests = [agenda.request(unit) for unit in units]
+    _validate_nodes(backend, units, requests)
+    warnings = backend.validate(requests)
+    warnings += () if backend.can_pass_sbatch_options else _lost_options(backend, requests)
+    _validate_teams(agenda, backend, units)
+    return warnings
 
 
 def preview(agenda: Agenda, to_run: Sequence[Unit]) -> Iterator[str]:

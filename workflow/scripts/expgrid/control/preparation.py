@@ -57,11 +57,12 @@ class Preparer:
         for task in unit.tasks:
             Links(self._project.store).point(task.stage.name, task.name, execution)
 
+    def python(self, stage: str, backend: Backend) -> str:
+        named = self._project.site.settings(stage).python
+        return named or backend.python(self._project.stage_site(backend, stage))
+
     def script(self, task: Task, backend: Backend) -> str:
-        project, stage = self._project, task.stage.name
-        python = project.site.settings(stage).python or backend.python(
-            project.stage_site(backend, stage)
-        )
+        python = self.python(task.stage.name, backend)
         return render_script(task, lambda other: self._plan.unit(other).execution.out, python)
 
     def task_file(self, unit: Unit, backend: Backend) -> TaskFile:
@@ -121,7 +122,7 @@ class Preparer:
             files.write_text(execution.file(ARGUMENTS), f"{content}\n")
         top = STRICT_SHELL + hook_lines(execution, task)
         files.write_text(execution.file("command.sh"), f"{top}{keeping_hook(script)}\n")
-        record = record or _new_record(unit)
+        record = record or new_record(unit)
         record["command"], record["name"] = script, unit.task.name
         if defaults := self._project.grid.defaults.values(unit.task):
             record["defaults"] = defaults
@@ -167,7 +168,7 @@ def _grace(declared: float | None, limit: float | None) -> float:
     return _GRACE_WITH_NO_LIMIT if limit is None else min(limit / 10, _LONGEST_DEFAULT_GRACE)
 
 
-def _new_record(unit: Unit) -> Record:
+def new_record(unit: Unit) -> Record:
     task = unit.task
     return {
         "format": FORMAT,

@@ -25,7 +25,7 @@ def read_invocation(workflow: Any, state: State, plugin: Any, settings: Any) -> 
     executor, submit_command = plugin.name, getattr(settings, "submit_cmd", None)
     if common.dryrun_exec:
         executor, submit_command = internals.intended_executor()
-    backend = backend_named(_backend_of(executor, submit_command))
+    backend = backend_named(backend_of(executor, submit_command))
     chains_jobs = workflow.remote_execution_settings.immediate_submit
     if not backend.can_chain and (chains_jobs or state.project.options.after):
         option = "--immediate-submit" if chains_jobs else "--config after"
@@ -54,7 +54,7 @@ def backend_in(submit_command: str | None) -> str | None:
     return found[1] if found else None
 
 
-def _backend_of(executor: str, submit_command: str | None) -> str:
+def backend_of(executor: str, submit_command: str | None) -> str:
     if executor in ("local", "dryrun"):
         return THIS_MACHINE
     if executor.startswith("expgrid-"):

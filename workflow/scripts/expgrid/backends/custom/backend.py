@@ -35,6 +35,8 @@ _LISTED_WITHIN_SECONDS = 20
 
 class CustomBackend(Scheduler):
     name = "custom"
+    placement_settings = ("options", "submit")
+    gpu_settings = ("requests", "gpu_variables")
 
     def validate(self, requests: Sequence[TaskRequest[CustomSettings]]) -> list[str]:
         check_commands(dict.fromkeys(request.site for request in requests))

@@ -32,6 +32,8 @@ class LocalBackend(Backend):
     name = "local"
     is_this_machine = True
     can_run_teams = True
+    placement_settings = ("exec",)
+    gpu_settings = ("gpus", "exec")
 
     def validate(self, requests: Sequence[TaskRequest[LocalSettings]]) -> list[str]:
         distinct = {(r.site, _cards(r)): r for r in reversed(requests) if r.resources.gpus}

@@ -15,6 +15,7 @@ from expgrid.backends.answers import JobStatus, Refused, Submitted, TryLater, Un
 from expgrid.backends.api import Scheduler
 from expgrid.backends.commands import call, delete_after_grace, one_line, refusal
 from expgrid.backends.environment import write_environment
+from expgrid.backends.oar.node import resubmits_itself
 from expgrid.backends.oar.oarnodes import is_named
 from expgrid.backends.oar.oarstat import OarJob, read_endings, read_jobs, read_unlisted
 from expgrid.backends.oar.oarsub import Placement, oarsub_line
@@ -23,6 +24,7 @@ from expgrid.backends.oar.settings import OarSettings
 from expgrid.backends.requests import Allocation, StageSite, TaskRequest
 from expgrid.errors import UserError
 from expgrid.store.execution import Execution
+from expgrid.store.record_schema import TaskFile
 
 # Limits are admission rules, which each site words in its own way.
 _FULL = r"(?i)(more than \d+|too many|max(imum)? (number|amount) of)( \w+){0,3} jobs"
@@ -48,6 +50,8 @@ class OarBackend(Scheduler):
     name = "oar"
     can_span_nodes = True
     job_variable = "OAR_JOB_ID"
+    placement_settings = ("queue", "properties")
+    gpu_settings = ("gpu_request", "gpu_properties", "gpu_devices", "device_property")
 
     def __init__(self) -> None:
         self._placer = Placer()
@@ -72,6 +76,11 @@ class OarBackend(Scheduler):
 
     def settings(self, site: StageSite[OarSettings]) -> dict[str, Any]:
         return site.settings.model_dump() | {"poll": site.poll}
+
+    def how_tasks_continue(self, task: TaskFile) -> str:
+        if resubmits_itself(task):
+            return "OAR took the job as idempotent, but resubmits only those that ran over a minute"
+        return super().how_tasks_continue(task)
 
     def preview(self, allocation: Allocation) -> str:
         try:

@@ -35,7 +35,7 @@ from expgrid.runner import command_line
 from expgrid.runner.wait_notice import WaitNotice
 from expgrid.store import files
 from expgrid.store.execution import RUNNER_LOG, Execution
-from expgrid.store.record_schema import Record, Submission, has_verdict
+from expgrid.store.record_schema import Record, Submission, TaskFile, has_verdict
 
 _MOST_RUNNERS = 5  # in a row that die at once
 _START_UP_SECONDS = 30
@@ -43,6 +43,8 @@ _START_UP_SECONDS = 30
 
 class PoolBackend(Scheduler):
     name = "pool"
+    placement_settings = ("hosts", "image", "mounts", "docker_args")
+    gpu_settings = ("hosts", "docker_args")
 
     def __init__(self) -> None:
         self._runners: dict[str, subprocess.Popen[bytes]] = {}
@@ -70,6 +72,9 @@ class PoolBackend(Scheduler):
 
     def python(self, site: Site) -> str:
         return "python3"
+
+    def how_tasks_continue(self, task: TaskFile) -> str:
+        return "a task's runner on this machine starts each further slice or retry"
 
     def gpu_hosts(self, sites: Sequence[Site]) -> list[HostView]:
         return host_views([resolve(site) for site in sites])

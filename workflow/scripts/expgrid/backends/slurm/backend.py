@@ -62,6 +62,9 @@ class SlurmBackend(Scheduler):
     can_span_nodes = True
     can_pass_sbatch_options = True
     can_chain = True
+    placement_settings = ("partition", "constraint", "exclude")
+    gpu_settings = ("gpu_type", "partition")
+    requeue_setting = "requeue"
 
     def __init__(self) -> None:
         self._after_key: str | None = None
