@@ -105,10 +105,13 @@ class Expgrid(Contender):
     name = "expgrid"
 
     def set_up(self) -> list[str]:
-        with contextlib.redirect_stdout(io.StringIO()):
-            cli.main(["init", str(self.folder)])
+        self.init()
         (self.folder / "config/config.yaml").write_text(self._filled(_EXPGRID))
         return ["snakemake", "--cores", CORES]
+
+    def init(self) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            cli.main(["init", str(self.folder)])
 
     def fabricate_records(self) -> None:
         """Copies of one real record, which is all that `status` reads of a finished task."""
