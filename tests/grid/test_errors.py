@@ -99,6 +99,8 @@ FAULTS = [
     ("hidden: 8", r'hidden: "\0"', 5, "NUL"),
     ("hidden: 8", "hidden: \x07", 5, "a control character"),
     ("hidden: 8", "hidden: " + "[" * 50 + "]" * 50, 5, "nested more than"),
+    (END, END + "    metrics: {a: '%s'}\n" % ("(" * 5000), 14, "not a regular expression"),
+    (END, END + "    metrics: {a: '(.{99999999999})'}\n", 14, "not a regular expression"),
     (GOOD, "", 1, '"experiments" is missing'),
     (GOOD, "- a\n", 1, "found a list; write key: value pairs"),
 ]
@@ -142,6 +144,45 @@ def test_a_grid_beyond_the_limits_is_refused_without_expanding_it(tmp_path, text
     with pytest.raises(UserError, match=words):
         load(tmp_path, text)
     assert time.process_time() - before < 10  # expanding it would take years
+
+
+def anchors(first, later, count):
+    lines = (f"x-{n + 1}: &a{n + 1} {later.replace('*', f'*a{n}')}\n" for n in range(count))
+    return f"x-0: &a0 {first}\n{''.join(lines)}"
+
+
+NESTED = "nested more than 40 deep; flatten it"
+BOMBS = {
+    "lists": ("x: " + "[" * 100_000 + "]" * 100_000, NESTED),
+    "unclosed lists": ("[" * 100_000, NESTED),
+    "mappings": ("x: " + "{" * 100_000, NESTED),
+    "mappings with keys": ("x: " + "{a: " * 100_000, NESTED),
+    "block lists": ("- " * 100_000, NESTED),
+    "block mappings": ("".join(f"{' ' * n}a:\n" for n in range(2000)), NESTED),
+    "merges": ("x: " + "{<<: " * 100_000, NESTED),
+    "depth by aliases": (anchors("x", "[[[*]]]", 1000), NESTED),
+    "text by aliases": (anchors("x" * 100_000, "[*, *, *]", 9), "64 MiB once aliases"),
+    "brackets beside another fault": ("x: a: '" + "[" * 100_000 + "'", "not valid YAML"),
+}
+
+
+@pytest.mark.parametrize("bomb", BOMBS)
+def test_a_bomb_in_either_file_is_refused_at_once(tmp_path, bomb):
+    text, words = BOMBS[bomb]
+    (tmp_path / "config").mkdir()
+    (tmp_path / "config/sites.yaml").write_text(text)
+    before = time.process_time()
+    with pytest.raises(UserError, match=rf"^grid.yaml:\d+: .*{words}"):
+        load(tmp_path, text)
+    with pytest.raises(UserError, match=rf"^config/sites.yaml:\d+: .*{words}"):
+        choose_site(tmp_path)
+    assert time.process_time() - before < 1
+
+
+@pytest.mark.parametrize("link", ["{<<: *}", "{<<: [*]}"])
+def test_a_long_chain_of_merges_is_not_deep(tmp_path, link):
+    text = anchors("{hidden: 9}", link, 100) + GOOD.replace("{hidden: 8}", "*a100")
+    assert load(tmp_path, text).file.experiments["mlp"].params == {"hidden": "9"}
 
 
 @pytest.mark.parametrize(

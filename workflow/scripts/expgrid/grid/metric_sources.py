@@ -76,7 +76,7 @@ def _patterns(source: dict[str, Any]) -> Patterns:
     for name, pattern in source.items():
         try:
             groups = re.compile(as_text(pattern)).groups
-        except (re.error, ValueError) as error:
+        except (re.error, ValueError, OverflowError, RecursionError) as error:
             raise fault_at(name, f"{name}: not a regular expression ({error}); mend it") from None
         if groups != 1:
             raise fault_at(name, f"{name}: put one pair of parentheses around the number")
