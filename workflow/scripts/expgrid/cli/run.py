@@ -19,6 +19,7 @@ from expgrid.report.text import printable
 from expgrid.runner.command import NotStarted
 from expgrid.runner.foreground import Foreground
 from expgrid.store.verdict import missing_outputs
+from expgrid.yamlfile.pasted import pasted_characters
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -48,6 +49,8 @@ def run(arguments: Namespace) -> int:
     scratch = prepare_scratch(project, plan, task)
     folder = printable(os.path.relpath(scratch.out))
     say(f"Running {task} in {folder}, which never counts as a result.")
+    for warning in (*project.warnings, *pasted_characters(project.grid.document)):
+        say(f"warning: {warning}")
     for note in _differences(project, task):
         say(note)
     try:

@@ -14,9 +14,11 @@ from expgrid.grid.runs import Run, parameter_names
 from expgrid.grid.stage_forms import every_form
 from expgrid.grid.stages import CompiledStage
 from expgrid.grid.value_advice import advice_on_values
+from expgrid.yamlfile.pasted import pasted_characters
 
 
 def advice(grid: Grid) -> Iterator[str]:
+    yield from pasted_characters(grid.document)
     for name in unused_parameters(grid.file, grid.stages):
         yield f'no stage uses the parameter "{name}"'
     parameters, forms = parameter_names(grid.file), every_form(grid.stages)

@@ -20,6 +20,7 @@ from expgrid.grid.tasks import Task
 from expgrid.sites.model import Settings, Site, SiteFile, StageSettings
 from expgrid.yamlfile.document import Document, Location
 from expgrid.yamlfile.fields import Section
+from expgrid.yamlfile.pasted import pasted_characters
 from expgrid.yamlfile.validate import validate
 
 S = TypeVar("S", bound=Section)
@@ -90,7 +91,7 @@ class ChosenSite:
 
     def check(self, grid: Grid) -> list[str]:
         """Refuse settings that would change results; return warnings about the rest."""
-        warnings = []
+        warnings = pasted_characters(self.document, (self.name,))
         for name, settings in self.site.stages.items():
             location = (self.name, "stages", name)
             if name not in grid.stages:
