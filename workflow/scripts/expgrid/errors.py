@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from expgrid.inert import inert
+
 
 class UserError(Exception):
     """Its text says what is wrong, where, and what to do."""
@@ -30,5 +32,5 @@ def abridge(words: Iterable[str], most: int = 3) -> str:
 
 def describe(error: Exception) -> str:
     if isinstance(error, OSError):
-        return f"{error.filename2 or error.filename or 'expgrid'}: {error.strerror or error}"
-    return str(error) if isinstance(error, UserError) else repr(error)
+        return inert(f"{error.filename2 or error.filename or 'expgrid'}: {error.strerror or error}")
+    return inert(str(error)) if isinstance(error, UserError) else repr(error)

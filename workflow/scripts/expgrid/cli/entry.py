@@ -10,11 +10,13 @@ import argparse
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from importlib import import_module
 from keyword import iskeyword
 
 from expgrid.errors import UserError, describe
 from expgrid.gc_pause import gc_paused
+from expgrid.inert import InertStream
 
 COMMANDS = {
     "init": "make a project in a new folder or an existing repository, or choose its grid",
@@ -52,6 +54,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             module.configure(subparser)
             subparser.set_defaults(run=module.run)
     arguments = parser.parse_args(argv)
+    with redirect_stdout(InertStream(sys.stdout)), redirect_stderr(InertStream(sys.stderr)):
+        return _run(arguments)
+
+
+def _run(arguments: argparse.Namespace) -> int:
     try:
         status: int = arguments.run(arguments) or 0
         sys.stdout.flush()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -9,6 +10,7 @@ from argparse import ArgumentParser, Namespace
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
 from expgrid.errors import UserError, abridge
 from expgrid.grid.tasks import Task
+from expgrid.inert import inert_log
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
 from expgrid.store import files
@@ -17,6 +19,7 @@ from expgrid.store.lease import Lease
 
 _POLL_SECONDS = 0.2
 _CHUNK_BYTES = 1024**2
+_PLAIN = b"\x1b[m"
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -53,6 +56,8 @@ class _Printer:
         self._offsets: dict[str, int] = {}
         self._current = ""
         self._is_mid_line = False
+        self._is_terminal = sys.stdout.isatty()
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="backslashreplace")
 
     def print_new(self, plan: Plan, tasks: list[Task]) -> None:
         for task in tasks:
@@ -79,5 +84,9 @@ class _Printer:
             self._offsets[path] = log.tell()
 
     def _write(self, data: bytes) -> None:
-        sys.stdout.buffer.write(data)
+        """A pipe or a file gets the bytes as they are."""
         self._is_mid_line = bool(data) and not data.endswith(b"\n")
+        if self._is_terminal:
+            text = inert_log(self._decoder.decode(data))
+            data = text.encode() + _PLAIN * ("\x1b" in text)
+        sys.stdout.buffer.write(data)

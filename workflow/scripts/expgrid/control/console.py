@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from expgrid.errors import UserError, describe
+from expgrid.inert import inert
 
 _ERASE_LINE = "\r\x1b[K"
 
@@ -22,7 +23,7 @@ class _StandardError:
     def say(self, message: str) -> None:
         with self._lock, suppress(OSError):  # the terminal may have hung up
             self.set_foot("")
-            print(f"{message}\n", end="", file=sys.stderr, flush=True)
+            print(f"{inert(message)}\n", end="", file=sys.stderr, flush=True)
 
     def set_foot(self, line: str) -> None:
         with self._lock, suppress(OSError):

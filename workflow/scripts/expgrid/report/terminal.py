@@ -14,9 +14,10 @@ from expgrid.report.states import STYLES, in_order, shares
 
 
 def standard_output() -> Console:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # some login nodes still speak Latin-1
-    return Console(soft_wrap=True)
+    stream = getattr(sys.stdout, "unguarded", sys.stdout)
+    if isinstance(stream, io.TextIOWrapper):
+        stream.reconfigure(errors="replace")  # some login nodes still speak Latin-1
+    return Console(file=stream, soft_wrap=True)
 
 
 def print_lines(console: Console, lines: Iterable[Text]) -> None:

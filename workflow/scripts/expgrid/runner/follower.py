@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from expgrid.inert import inert
 from expgrid.runner.daemonize import GAVE_UP
 from expgrid.runner.supervisor import Supervisor
 from expgrid.store.execution import RUNNER_LOG, Execution
@@ -38,7 +39,7 @@ def follow(
         task = execution.task()
         if record["state"] == "failed":
             line = failure_line(execution, task["label"], record["reason"], record["detail"])
-            sys.stderr.write(f"{line}\n")
+            sys.stderr.write(f"{inert(line)}\n")
             return 1
         if start is None:
             return Supervisor(execution).run()

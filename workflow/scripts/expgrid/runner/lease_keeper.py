@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from expgrid.errors import UserError
+from expgrid.inert import inert
 from expgrid.runner.signals import Signals
 from expgrid.store.lease import BEAT_SECONDS, Holder, Lease
 from expgrid.store.record_schema import Submission
@@ -67,4 +68,4 @@ class LeaseKeeper:
 
     def say(self, message: str) -> None:
         with suppress(OSError):  # nobody may be listening any more
-            os.write(2, os.fsencode(f"{self._label}: {message}\n"))
+            os.write(2, os.fsencode(inert(f"{self._label}: {message}\n")))
