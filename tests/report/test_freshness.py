@@ -52,7 +52,7 @@ def merge_in_another(staged):
 CHANGES = {
     "torn record": lambda s: os.truncate(folder(s) / "record.json", 100),
     "edited record": lambda s: overwrite_in_place(folder(s) / "record.json", '"node1"', '"node2"'),
-    "deleted record": lambda s: (folder(s) / "record.json").unlink(),
+    "deleted record": lambda s: [(folder(s) / name).unlink() for name in ("record.json", "done")],
     "deleted execution": lambda s: shutil.rmtree(folder(s)),
     "deleted stage": lambda s: shutil.rmtree(s.root / "results/store/eval"),
     "retired execution": lambda s: (folder(s) / "retired").touch(),

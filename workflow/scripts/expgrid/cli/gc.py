@@ -16,7 +16,8 @@ from expgrid.plan.plan import Plan
 from expgrid.plan.unused_code import unused_code
 from expgrid.quantities import count
 from expgrid.report.links_and_tables import refresh_links
-from expgrid.store import files
+from expgrid.store import files, markers
+from expgrid.store.code_archive import CodeArchive
 from expgrid.store.execution import Execution
 from expgrid.store.launch_lock import launch_lock
 
@@ -54,7 +55,7 @@ def run(arguments: Namespace) -> None:
         if arguments.yes:
             _delete(plan, [*(found.execution for found in garbage), *scratches])
             for path in code:
-                files.remove(path)
+                CodeArchive(plan.store.results).remove(path)
             refresh_links(plan)
     if waiting:
         fate = (
@@ -110,7 +111,7 @@ def _delete(plan: Plan, garbage: list[Execution]) -> None:
     for stage in plan.store.stages():
         for acceptance in plan.store.acceptances(stage):
             if acceptance.execution in deleted:
-                files.remove(acceptance.path)
+                markers.remove(acceptance.path)
     for folder, subfolders, _ in os.walk(trash):
         for path in (os.path.join(folder, name) for name in subfolders):
             if not os.path.islink(path):

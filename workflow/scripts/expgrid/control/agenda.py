@@ -17,7 +17,9 @@ from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import ExecutionState
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
+from expgrid.plan.purged import lacks_record
 from expgrid.plan.unit import Unit
+from expgrid.store.code_archive import CodeArchive
 from expgrid.store.team import Member, by_request
 
 
@@ -36,6 +38,8 @@ class Agenda:
         inventory = project.inventory()
         if invocation.is_real:
             _mend(inventory, in_hand)
+            project.store.add_missing_twins(f.execution for f in inventory.values() if f.is_retired)
+            CodeArchive(project.store.results).add_missing_spares()
         self.outdated: Collection[str] = ()
         """The versions that run again because their code has changed."""
         is_forced = self._is_forced if invocation.forced_stages and not earlier else None
@@ -56,6 +60,8 @@ class Agenda:
         self.wanted = self._selected_and_reachable()
         """In grid order, finished ones included."""
         self.preparer = Preparer(project, self.plan)
+        if invocation.is_real:
+            self.preparer.replace_lost_records()
 
     def backend_of(self, unit: Unit) -> Backend:
         return backend_named(THIS_MACHINE) if unit.task.stage.settings.local else self.backend
@@ -120,7 +126,8 @@ def _mend(inventory: dict[str, ExecutionState], in_hand: Collection[str]) -> Non
     """Write down the endings that nobody was there to see."""
     for key, found in inventory.items():
         if found.state != "done" and found.execution.id not in in_hand:
-            found.execution.unstamp()  # a merge or a torn record can leave a stamp beside it
-            if found.lacks_verdict:
+            if not lacks_record(found) and found.execution.settle_stamp():
+                inventory[key] = found.reread()
+            elif found.lacks_verdict:
                 record_lost_ending(found.execution, found.status)
                 inventory[key] = found.reread()

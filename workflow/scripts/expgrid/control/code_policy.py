@@ -15,7 +15,6 @@ from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
 from expgrid.quantities import count
 from expgrid.report.text import printable
-from expgrid.store.execution import OUTDATED
 
 
 def to_rerun(project: Project, plan: Plan) -> set[str]:
@@ -42,7 +41,7 @@ def bring_back(plan: Plan, *, is_real: bool) -> bool:
     stages = _stages_that(plan, "rerun")
     earlier: dict[object, list[ExecutionState]] = {}
     for found in plan.inventory.values() if stages else ():
-        if found.is_retired and found.state == "done" and found.execution.has(OUTDATED):
+        if found.is_retired and found.state == "done" and found.execution.is_outdated():
             assert found.summary
             earlier.setdefault((found.summary.version, found.read()), []).append(found)
     candidates = {
@@ -55,7 +54,7 @@ def bring_back(plan: Plan, *, is_real: bool) -> bool:
     }
     code = CodeState(plan.grid, [*plan.units, *candidates]) if candidates else None
     returning = {
-        unit: old.stored for old, unit in candidates.items() if code and not code.changes(old)
+        unit: old.stored for old, unit in candidates.items() if code and code.is_unchanged(old)
     }
     for unit, result in returning.items():
         assert result

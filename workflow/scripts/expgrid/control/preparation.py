@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import subprocess
 import time
+from contextlib import suppress
 from functools import cached_property
 
 from expgrid.backends.api import Backend
@@ -14,6 +15,7 @@ from expgrid.grid.tasks import Task
 from expgrid.grid.versions import command_digest
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
+from expgrid.plan.purged import RECORD_WAS_LOST
 from expgrid.plan.unit import Unit
 from expgrid.runner.code.loading import hook_lines
 from expgrid.runner.shell import STRICT_SHELL
@@ -60,6 +62,18 @@ class Preparer:
     def python(self, stage: str, backend: Backend) -> str:
         named = self._project.site.settings(stage).python
         return named or backend.python(self._project.stage_site(backend, stage))
+
+    def replace_lost_records(self) -> None:
+        """Write down what the plan has concluded of purged results, for runners and later plans."""
+        for unit in self._plan.units:
+            summary, execution = unit.summary, unit.execution
+            if summary and summary.detail == RECORD_WAS_LOST and not execution.has("record.json"):
+                record = _new_record(unit)
+                record["state"], record["detail"] = "done", RECORD_WAS_LOST
+                record["version"], record["grid"] = summary.version, summary.grid
+                record["created"] = summary.created
+                with suppress(PermissionError):  # the folder is another user's
+                    execution.save(record)
 
     def script(self, task: Task, backend: Backend) -> str:
         python = self.python(task.stage.name, backend)
@@ -129,7 +143,8 @@ class Preparer:
         record["grid"] = self._project.grid.source.name
         verdict.close_attempt(record, "lost", None)
         verdict.renew(record, task)
-        execution.save(record)
+        # A worker that was done runs again beside a trainer that does.
+        (execution.save if unit.stored and not unit.trainers else execution.replace_record)(record)
 
     def _keep_its_snapshot(self, unit: Unit, record: Record, task: TaskFile) -> None:
         """One that was only interrupted goes on with its own code. One that failed takes ours."""

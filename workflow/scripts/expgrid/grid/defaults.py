@@ -22,8 +22,9 @@ from expgrid.grid.tasks import Task
 from expgrid.grid.template import placeholders
 from expgrid.hook.kinds import digest_of
 from expgrid.store import files
-from expgrid.store.execution import STAMP, Execution
+from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
+from expgrid.store.spares import Spared
 from expgrid.yamlfile.document import Document
 
 _MOST_COMBINED = 5
@@ -40,7 +41,7 @@ class _Pin(TypedDict):
 class Defaults:
     def __init__(self, file: GridFile, document: Document, store: Store) -> None:
         self._given, self._document, self._store = file.defaults, document, store
-        self._folder = f"{store.results}/store/.defaults"
+        self._folder = Spared(f"{store.results}/store/.defaults")
         self._passed: dict[CompiledStage, list[str]] = {}
         self._stored: dict[str, dict[str, list[Execution]]] = {}
         self._spelt_out: set[frozenset[str]] = set()
@@ -68,7 +69,7 @@ class Defaults:
         def progress_with(spelt: frozenset[str]) -> int:
             assign_with(spelt)
             found = stored.get(team[0].version, ())
-            return _DONE if any(own.has(STAMP) for own in found) else _BEGUN * bool(found)
+            return _DONE if any(own.is_done() for own in found) else _BEGUN * bool(found)
 
         best, most = names.difference(self._given), 0
         spellings = self._spellings_of(names) if stored else []
@@ -102,9 +103,10 @@ class Defaults:
             ]
             if new or name not in self._pins:
                 pin: _Pin = {"name": name, "value": value, "spelt_out_in": sorted(known + new)}
-                os.makedirs(self._folder, exist_ok=True)
-                path = f"{self._folder}/{digest_of(json.dumps([name, value]).encode())[:16]}.json"
-                files.write_json(path, pin, durable=True)
+                entry = f"{digest_of(json.dumps([name, value]).encode())[:16]}.json"
+                self._folder.write(entry, json.dumps(pin, indent=1).encode(), durable=True)
+        if self._pins:
+            self._folder.add_missing_spares()
 
     def news(self, stages: Sequence[CompiledStage], *, has_work: bool) -> Iterator[str]:
         for name, value in self._given.items():
@@ -150,13 +152,13 @@ class Defaults:
     @cached_property
     def _pins(self) -> dict[str, _Pin]:
         found: dict[str, dict[str, _Pin]] = {}
-        for entry in sorted(files.entries(self._folder)):
-            if entry[0] != ".":
-                pin = files.read_json(path := os.path.relpath(f"{self._folder}/{entry}"))
-                if not (isinstance(pin, dict) and pin.keys() >= _Pin.__required_keys__):
-                    remedy = "restore it, or delete it if your defaults have their first values"
-                    raise UserError(f"{path}: is damaged; {remedy}")
-                found.setdefault(pin["name"], {})[path] = cast(_Pin, pin)
+        for entry in self._folder.entries():
+            pin, (path, spare) = self._folder.read_json(entry), self._folder.paths(entry)
+            path = os.path.relpath(path if files.exists(path) else spare)
+            if not (isinstance(pin, dict) and pin.keys() >= _Pin.__required_keys__):
+                remedy = "restore it, or delete it if your defaults have their first values"
+                raise UserError(f"{path}: is damaged; {remedy}")
+            found.setdefault(pin["name"], {})[path] = cast(_Pin, pin)
         for name, pins in found.items():
             if len(pins) > 1 and name in self._given:
                 listed = " and ".join(f"{value_text(p['value'])} ({at})" for at, p in pins.items())

@@ -62,6 +62,11 @@ class CodeState:
         accepted = self.accepted(unit) if changes else ()
         return [c for c in changes if not self._is_accepted(c, accepted)] if accepted else changes
 
+    def is_unchanged(self, unit: Unit) -> bool:
+        """For certain: not where a list of what it used has been lost."""
+        used = (i for attempt in counted_attempts(unit) for i in attempt.code or ())
+        return all(self.uses[i] is not None for i in used) and not self.changes(unit)
+
     def accepted(self, unit: Unit) -> tuple[str, ...]:
         """The ids of the acceptances that name it."""
         return self._accepted.get(unit.execution.key, ())

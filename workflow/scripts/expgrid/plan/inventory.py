@@ -71,7 +71,7 @@ def take_inventory(store: Store, *, ask_schedulers: bool = True) -> dict[str, Ex
 
 
 def _as_recorded(execution: Execution) -> ExecutionState:
-    summary, is_retired = read_summary(execution), execution.has("retired")
+    summary, is_retired = read_summary(execution), execution.is_retired()
     if summary is None:
         return ExecutionState(
             execution, None, is_retired, "failed", "lost", "its record.json is torn"

@@ -9,6 +9,7 @@ from expgrid.grid.load import Grid
 from expgrid.grid.tasks import Task
 from expgrid.plan.code import CodeState
 from expgrid.plan.inventory import ExecutionState
+from expgrid.plan.purged import Purged
 from expgrid.plan.unit import Unit, keys_of
 from expgrid.store.folder import Store
 
@@ -30,6 +31,7 @@ class Plan:
         self.grid, self.inventory = grid, inventory
         self.store = Store(grid.results)
         self._by_version = _by_version(self.store, inventory)
+        self._purged = Purged(grid, inventory, self._by_version)
         self._unit_of: dict[str, Unit] = {}
         forced = {task.version for task in filter(is_forced, grid.tasks)} if is_forced else ()
         for task in grid.tasks:
@@ -85,6 +87,7 @@ class Plan:
         needs = self._needs_of(task)
         trainers = list(dict.fromkeys(map(self.unit, task.trainers))) if task.trainers else ()
         earlier = [*needs, *trainers] if trainers else needs
+        self._purged.revive(task, earlier)
         candidates = self.executions_of(task)
         displaced: Sequence[ExecutionState] = ()
         for need in needs:  # one whose record is torn runs again, and its files may then differ

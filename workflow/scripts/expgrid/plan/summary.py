@@ -76,5 +76,5 @@ def read_summary(execution: Execution) -> Summary | None:
     try:
         return msgspec.convert(record, Summary)
     except msgspec.ValidationError as error:
-        remedy = "restore the file, or delete it to run the task again"
+        remedy = "restore the file, or delete its folder to run the task again"
         raise UserError(f"{path}: {error}; {remedy}") from None

@@ -8,9 +8,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, TypedDict, cast
 
-from expgrid.hook.kinds import digest_of, examine
+from expgrid.hook.kinds import PYTHON, digest_of, examine
 from expgrid.hook.tracker import KEPT_FILES
 from expgrid.store import files
+from expgrid.store.spares import Spared
 
 GONE = ""
 """The fingerprint of a file that is not there."""
@@ -60,6 +61,7 @@ class CodeArchive:
     def __init__(self, results: str) -> None:
         self._files = f"{results}/{KEPT_FILES}"
         self.path = os.path.dirname(self._files)
+        self._spared = Spared(self.path)
 
     def keep(self, content: bytes, mode: int = 0o666) -> str:
         """Returns its digest. The copy is no more readable than `mode`, the original's."""
@@ -84,23 +86,21 @@ class CodeArchive:
 
     def content(self, digest: str) -> bytes | None:
         """None if it was never kept, or is damaged."""
-        try:
-            content = files.read_bytes(path := f"{self._files}/{digest}")
-        except (FileNotFoundError, PermissionError):
-            return None
-        if digest_of(content) == digest:
-            return content
-        files.discard(path)  # so that it is kept again
+        for path in self._spared.paths(f"files/{digest}"):
+            with suppress(FileNotFoundError, PermissionError):
+                if digest_of(content := files.read_bytes(path)) == digest:
+                    return content
+                files.discard(path)  # so that it is kept again
         return None
 
     def add_use(self, use: Use) -> str:
         use_id = _id(use)
-        if not os.path.exists(path := self._json("uses", use_id)):
-            _write(path, json.dumps(use).encode())
+        if not os.path.exists(self._json("uses", use_id)):
+            self._add("uses", use_id, use, use.get("files", ()))
         return use_id
 
     def use(self, use_id: str) -> Use | None:
-        return cast(Use | None, files.read_json(self._json("uses", use_id)))
+        return cast(Use | None, self._read("uses", use_id))
 
     def add_snapshot(self, snapshot: Snapshot) -> str:
         snapshot_id = _id({**snapshot, "times": None})
@@ -111,33 +111,52 @@ class CodeArchive:
         return cast(Snapshot | None, files.read_json(self._json("snapshots", snapshot_id)))
 
     def add_acceptance(self, acceptance: CodeAcceptance) -> None:
-        _write(self._json("accepted", _id(acceptance)), json.dumps(acceptance).encode())
+        self._add("accepted", _id(acceptance), acceptance, acceptance["files"].items())
 
     def acceptances(self) -> dict[str, CodeAcceptance]:
-        found = {
-            name: files.read_json(self._json("accepted", name)) for name in self.ids("accepted")
-        }
+        found = {name: self._read("accepted", name) for name in self.ids("accepted")}
         return {name: acceptance for name, acceptance in found.items() if acceptance}
 
     def add_listing(self, pattern: str, digest: str, listing: Mapping[str, str]) -> None:
         """The files for which an input's digest stands. Empty where only the digest is known."""
-        _write(self._json(listings_of(pattern), digest), json.dumps(listing).encode())
+        self._add(listings_of(pattern), digest, listing, listing.items())
 
     def has_listing(self, pattern: str, digest: str) -> bool:
         return files.size(self._json(listings_of(pattern), digest)) > len("{}")
 
     def listing(self, pattern: str, digest: str) -> dict[str, str] | None:
-        return cast(
-            dict[str, str] | None, files.read_json(self._json(listings_of(pattern), digest))
-        )
+        return cast(dict[str, str] | None, self._read(listings_of(pattern), digest))
 
     def ids(self, kind: str) -> list[str]:
-        names = files.entries(f"{self.path}/{kind}")
-        return sorted(name.removesuffix(".json") for name in names if name[0] != ".")
+        return sorted(name.removesuffix(".json") for name in self._spared.entries(kind))
 
     def paths_but(self, kind: str, kept: Iterable[str]) -> Iterator[str]:
         for name in sorted(set(self.ids(kind)).difference(kept)):
             yield f"{self._files}/{name}" if kind == "files" else self._json(kind, name)
+
+    def remove(self, path: str) -> None:
+        for own in self._spared.paths(os.path.relpath(path, self.path)):
+            files.remove(own)
+
+    def add_missing_spares(self) -> None:
+        for kind in ("uses", "accepted", *(f"inputs/{name}" for name in self.ids("inputs"))):
+            for name in self._spared.add_missing_spares(kind):
+                data = self._spared.read_json(name) or {}
+                listed = data if kind.startswith("inputs") else data.get("files", ())
+                self._spare_sources(dict(listed).items())
+
+    def _add(self, kind: str, name: str, data: Any, listed: Iterable[tuple[str, str]]) -> None:
+        self._spared.write(f"{kind}/{name}.json", json.dumps(data).encode())
+        self._spare_sources(listed)
+
+    def _spare_sources(self, listed: Iterable[tuple[str, str]]) -> None:
+        """Without its earlier text, a cosmetic edit of a file would count as a change."""
+        for path, digest in listed:
+            if path.endswith(PYTHON) and digest:
+                self._spared.add_spare(f"files/{digest}")
+
+    def _read(self, kind: str, name: str) -> Any:
+        return self._spared.read_json(f"{kind}/{name}.json")
 
     def _json(self, kind: str, name: str) -> str:
         return f"{self.path}/{kind}/{name}.json"

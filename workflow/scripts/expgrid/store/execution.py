@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import Literal, cast
 
 from expgrid.errors import UserError
-from expgrid.store import files, processes
+from expgrid.store import files, markers, processes
 from expgrid.store.lease import Lease
 from expgrid.store.record_schema import (
     FIELDS_OF_EVERY_RECORD,
@@ -18,6 +19,8 @@ from expgrid.store.record_schema import (
 )
 
 STAMP = "done"
+"""For Snakemake, and a second name of the record that said so."""
+RETIRED = "retired"
 OUTDATED = "outdated"
 """Beside `retired`: only its code stood against it, and may come back."""
 LOGS = ("stdout.log", "stderr.log")
@@ -62,18 +65,29 @@ class Execution:
         return f"{self.path}/{name}"
 
     def has(self, name: str) -> bool:
-        return os.access(f"{self.path}/{name}", os.F_OK)
+        """Raises OSError if the disk does not tell."""
+        return files.exists(f"{self.path}/{name}")
 
     def record(self) -> Record | None:
-        """None if it is missing or torn."""
-        data = files.read_json(path := self.file("record.json"))
+        """None if it is missing or torn, and no stamp holds it either."""
+        if (record := self._read("record.json")) is None and (record := self._stamped()):
+            with suppress(OSError):
+                os.link(self.file(STAMP), self.file("record.json"))
+        return record
+
+    def _stamped(self) -> Record | None:
+        record = self._read(STAMP) if files.size(self.file(STAMP)) else None
+        return record if record and record["state"] == "done" else None
+
+    def _read(self, name: str) -> Record | None:
+        data = files.read_json(path := self.file(name))
         if isinstance(data, dict) and isinstance(data.get("format"), int):
             if data["format"] > FORMAT:
                 problem = f"written in format {data['format']} by a newer expgrid"
                 raise UserError(f"{path}: {problem}; upgrade expgrid to open it")
             if not data.keys() >= FIELDS_OF_EVERY_RECORD:
                 missing = min(FIELDS_OF_EVERY_RECORD - data.keys())
-                remedy = "restore the file, or delete it to run the task again"
+                remedy = "restore the file, or delete its folder to run the task again"
                 raise UserError(f'{path}: its field "{missing}" is missing; {remedy}')
             return cast(Record, data)
         return None
@@ -87,8 +101,22 @@ class Execution:
         record = self.record()
         return record["state"] if record else "failed"
 
+    def is_done(self) -> bool:
+        return self.has(STAMP) or self.state() == "done"
+
     def save(self, record: Record) -> None:
-        """Only the lease's holder may, or the controller while the folder is new."""
+        """Only the lease's holder may. A verdict of done stays, and `record` then becomes it."""
+        stored = self._stamped() or self._read("record.json")
+        if stored is None or stored["state"] != "done":
+            return self.replace_record(record)
+        if record["state"] == "running":
+            raise UserError(f"{self.key}: has finished already; not running it again")
+        cast(dict[str, object], record).clear()
+        record.update(stored)
+        return self.stamp()
+
+    def replace_record(self, record: Record) -> None:
+        """Whatever it said: for a new folder, or work that is meant to run again."""
         # Flushing a bare first record would cost each task a disk round trip, to protect nothing.
         files.write_json(
             self.file("record.json"), record, durable=has_verdict(record) or record["attempts"] > 0
@@ -97,8 +125,24 @@ class Execution:
             self.stamp()
 
     def stamp(self) -> None:
-        """The stamp is Snakemake's view of a done record, and never evidence by itself."""
-        files.touch(self.file(STAMP))
+        """Call it only when the record is done."""
+        try:
+            os.link(self.file("record.json"), self.file(STAMP))
+        except FileExistsError:
+            pass
+        except OSError:  # such as another user's record, to which we may make no link
+            files.touch(self.file(STAMP))
+
+    def settle_stamp(self) -> bool:
+        """Beside a record that is not done, after a merge or a late read. True if it prevails."""
+        if not self.has(STAMP):
+            return False
+        stamped, record = self._stamped(), self._read("record.json")
+        if stamped and stamped["attempts"] >= (record["attempts"] if record else 0):
+            self.replace_record(stamped)
+            return True
+        self.unstamp()
+        return False
 
     def unstamp(self) -> None:
         files.remove(self.file(STAMP))
@@ -120,15 +164,27 @@ class Execution:
 
     def retire(self, *, is_outdated: bool = False) -> None:
         """A marker rather than a field of the record, so that it survives a merge."""
-        (files.touch if is_outdated else files.remove)(self.file(OUTDATED))
-        files.touch(self.file("retired"))
+        (markers.put if is_outdated else markers.remove)(self.file(OUTDATED))
+        markers.put(self.file(RETIRED))
+
+    def is_retired(self) -> bool:
+        return markers.is_set(self.file(RETIRED))
+
+    def is_outdated(self) -> bool:
+        return markers.is_set(self.file(OUTDATED))
 
     def reinstate(self) -> None:
-        files.remove(self.file("retired"))
-        files.remove(self.file(OUTDATED))
+        markers.remove(self.file(RETIRED))
+        markers.remove(self.file(OUTDATED))
 
     def request_cancel(self, *, at_once: bool = False) -> None:
         files.touch(self.file("cancel-now" if at_once else "cancel"))
+
+    def is_cancelled(self, *, at_once: bool = False) -> bool:
+        """For those who watch live work, which a disk that falters must not end."""
+        with suppress(OSError):
+            return self.has("cancel-now" if at_once else "cancel")
+        return False
 
     def clear_cancel(self) -> None:
         files.remove(self.file("cancel"))

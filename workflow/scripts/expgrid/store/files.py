@@ -98,3 +98,12 @@ def tail(path: str, lines: int, start: int = 0) -> list[str]:
         return []
     shown = (line.rstrip().rpartition("\r")[2] for line in text.split("\n"))
     return [line for line in shown if line][-lines:]
+
+
+def exists(path: str) -> bool:
+    """Unlike `os.path.exists`, it takes no fault of the disk for an answer."""
+    try:
+        os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    return True

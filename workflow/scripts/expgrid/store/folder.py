@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
-from expgrid.store import files
-from expgrid.store.execution import Execution
+from expgrid.store import files, markers
+from expgrid.store.execution import OUTDATED, RETIRED, Execution
 from expgrid.store.record_schema import FORMAT
 
 _ACCEPTED = ".accepted"
@@ -67,7 +69,7 @@ class Store:
                     yield self.execution(stage, name)
 
     def acceptances(self, stage: str) -> list[Acceptance]:
-        found, names = [], {name for name in self.names(stage) if "." in name}
+        found, names = [], {n.removesuffix(markers.TWIN) for n in self.names(stage) if "." in n}
         for name in sorted(names):
             if name.endswith(_ACCEPTED) and name + _WITHDRAWN not in names:
                 path = f"{self.results}/store/{stage}/{name}"
@@ -82,20 +84,35 @@ class Store:
         if execution.id.startswith(f"{version}-"):
             execution.retire(is_outdated=is_outdated)
         else:
-            files.touch(_acceptance_path(execution, version) + _WITHDRAWN)
+            markers.put(_acceptance_path(execution, version) + _WITHDRAWN)
 
     def accept(
         self, execution: Execution, version: str, definition: str, inputs: dict[str, str]
     ) -> None:
         path = _acceptance_path(execution, version)
-        files.remove(path + _WITHDRAWN)
+        markers.remove(path + _WITHDRAWN)
         content = {
             "format": FORMAT,
             "definition": definition,
             "inputs": inputs,
             "time": time.time(),
         }
-        files.write_json(path, content, durable=True)
+        markers.put(path, json.dumps(content, indent=1) + "\n")
+
+    def add_missing_twins(self, retired: Iterable[Execution]) -> None:
+        """For the markers of earlier releases, and where a purge has taken empty folders."""
+        paths = [own.file(name) for own in retired for name in (RETIRED, OUTDATED)]
+        for stage in self.stages():
+            names = {name for name in self.names(stage) if "." in name}
+            paths += [
+                f"{self.results}/store/{stage}/{name}"
+                for name in names
+                if name.endswith((_ACCEPTED, _WITHDRAWN)) and name + markers.TWIN not in names
+            ]
+        for path in paths:
+            with suppress(OSError):  # it may be another user's
+                if not files.exists(path + markers.TWIN) and files.exists(path):
+                    markers.add_twin(path)
 
     def grids(self) -> list[str]:
         """The grid files that have been launched into this folder."""

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from expgrid.store import files
-from expgrid.store.execution import STAMP, Execution
+from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
 
 
@@ -20,7 +20,7 @@ class Links:
         old = self._target(path, stage)
         if (old and old.path) == (execution and execution.path):
             return
-        if old and old.has(STAMP):
+        if old and old.is_done():
             _replace(self._previous_path(stage, name), f"../../../store/{old.key}")
         if execution is None:
             os.unlink(path)
@@ -43,7 +43,7 @@ class Links:
     def last_done(self, stage: str, name: str) -> Execution | None:
         """The result that this name led to most recently, whatever its version."""
         for path in (f"{self._store.results}/{stage}/{name}", self._previous_path(stage, name)):
-            if (execution := self._target(path, stage)) and execution.has(STAMP):
+            if (execution := self._target(path, stage)) and execution.is_done():
                 return execution
         return None
 
