@@ -133,13 +133,13 @@ class OarNode(Node):
             return 1  # a resubmission would repeat the old request
         if self._is_warned or resubmits_itself(self.task):
             self._outlast_short_job_rule()
-        return 1 if self.execution.has("cancel") else RESUBMIT_STATUS
+        return 1 if self.execution.is_cancelled() else RESUBMIT_STATUS
 
     def _outlast_short_job_rule(self) -> None:
         """With no controller to submit the next job, under a minute of idling keeps it going."""
         controller = Lease(Store(self.execution.results).private)
         while time.time() - self._began < _RESUBMITS_AFTER_SECONDS:
-            if controller.holder().is_beating() or self.execution.has("cancel"):
+            if controller.holder().is_beating() or self.execution.is_cancelled():
                 return
             time.sleep(0.5)
 

@@ -89,7 +89,7 @@ class ContainerAttempt(RemoteAttempt):
                 self._stop_script, self._next_try = script, 0
             except NoAnswer:
                 is_heard = False
-        if not is_heard and self._execution.has("cancel"):
+        if not is_heard and self._execution.is_cancelled():
             self._give_up()
 
     def collect(self, wait: Wait) -> Ending:
@@ -129,9 +129,9 @@ class ContainerAttempt(RemoteAttempt):
         def pause() -> bool:
             # A cancelled task's checkpoint is still worth bringing back.
             if not wait(why or f"copying results from {self.host.name}", 1):
-                if not execution.has("cancel"):
+                if not execution.is_cancelled():
                     raise UserError(f"{self._task['label']}: the next launch fetches its results")
-                return not why and not execution.has("cancel-now")
+                return not why and not execution.is_cancelled(at_once=True)
             return True
 
         if last_words["ending"] and not last_words["clock"]:  # the clock is written first

@@ -168,7 +168,7 @@ class PoolNode(Node):
             problem, begun = f"cannot copy files to it: {error}", time.time()
             try:
                 ssh.ask(host, ":")
-                self._failed_copies[host.name] += not self.execution.has("cancel")
+                self._failed_copies[host.name] += not self.execution.is_cancelled()
             except NoAnswer as silence:
                 host_cache.post(host, str(silence), begun)
             if self._failed_copies[host.name] >= _MOST_FAILED_COPIES:
