@@ -68,7 +68,7 @@ class Preparer:
         for unit in self._plan.units:
             summary, execution = unit.summary, unit.execution
             if summary and summary.detail == RECORD_WAS_LOST and not execution.has("record.json"):
-                record = _new_record(unit)
+                record = new_record(unit)
                 record["state"], record["detail"] = "done", RECORD_WAS_LOST
                 record["version"], record["grid"] = summary.version, summary.grid
                 record["created"] = summary.created
