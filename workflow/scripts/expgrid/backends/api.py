@@ -29,6 +29,10 @@ class Backend:
     can_pass_sbatch_options = False
     can_chain = False
     """It honours `Allocation.after`, and has `wait_for_others`."""
+    can_avoid_hosts = False
+    """It honours `Allocation.avoided`, and its node has a `name`."""
+    chooses_hosts = False
+    """Its runner does so for each attempt, and obeys the submission's `avoided` as it changes."""
     job_variable = ""
     """Set inside its jobs, also those that a user has started by hand."""
 

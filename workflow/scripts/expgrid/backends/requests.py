@@ -50,6 +50,8 @@ class Allocation(NamedTuple):
     """Its tasks, in groups that ask for the same resources."""
     after: Sequence[str] = ()
     """Ids of jobs that must succeed first."""
+    avoided: Sequence[str] = ()
+    """Hosts to keep off, besides those that the user leaves out. Refuse it if none remains."""
 
     @property
     def execution(self) -> Execution:

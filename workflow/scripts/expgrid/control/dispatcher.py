@@ -6,62 +6,24 @@ Schedulers are asked seldom, and only to learn of jobs that ended without a verd
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from expgrid.backends.answers import JobStatus, Refused, TryLater, Unreachable
+from expgrid.backends.answers import JobStatus, TryLater, Unreachable
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.queries import by_scheduler, query_all
 from expgrid.backends.registry import scheduler_named
-from expgrid.backends.requests import Allocation
+from expgrid.control.rerouter import Rerouter
+from expgrid.control.submitter import Submitter, withdraw
 from expgrid.errors import describe
-from expgrid.store import verdict
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Record, Submission, TaskFile, has_verdict
-from expgrid.store.team import Member, Team
+from expgrid.store.team import Team
 
 _SHORTEST_TICK_SECONDS = 0.1
 _TICK_SECONDS_PER_JOB = 0.002
-
-
-def _submit(execution: Execution, task: TaskFile, after: Sequence[str]) -> str | None:
-    """Returns the job's id, or None after recording a refusal. Raises TryLater or Unreachable."""
-    scheduler, record = scheduler_named(task["backend"]), execution.record()
-    assert record
-    submission: Submission = {
-        "backend": scheduler.name,
-        "token": os.urandom(8).hex(),
-        "id": None,
-        "time": time.time(),
-        "is_chained": bool(after),
-    }
-    team = Team.of(execution)
-    shape = (team and team.open_round()) or [[Member(execution, task, record["mem"])]]
-    members = [member.execution for group in shape for member in group]
-
-    def note(submission: Submission | None) -> None:
-        for member in members:
-            member.save_submission(submission)
-
-    note(submission)
-    try:
-        submission["id"] = scheduler.submit(Allocation(submission["token"], shape, after))
-    except TryLater:
-        note(None)
-        raise
-    except Refused as refusal:
-        for member in members:
-            if own := member.record():
-                verdict.conclude(member, own, member.task(), "submit", str(refusal))
-        note(None)
-        if team:
-            team.wind_up()
-        return None
-    note(submission)
-    return submission["id"]
 
 
 @dataclass
@@ -74,8 +36,11 @@ class _Watch:
 
 
 class Dispatcher:
-    def __init__(self, query_seconds: float, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, query_seconds: float, say: Callable[[str], None], rerouter: Rerouter
+    ) -> None:
         self._query_seconds, self._say = query_seconds, say
+        self._rerouter, self._submitter = rerouter, Submitter()
         self._watches: dict[str, _Watch] = {}
         self._paused_until: dict[str, float] = {}
         self._said: set[str] = set()
@@ -93,7 +58,8 @@ class Dispatcher:
     def submit(self, execution: Execution, task: TaskFile, after: Sequence[str] = ()) -> bool:
         """Submit it behind these jobs, or record a refusal. False if it must be tried later."""
         try:
-            if job_id := _submit(execution, task, after):
+            route = self._rerouter.route(execution)
+            if job_id := self._submitter.submit(execution, task, after, route):
                 self._say(f"{task['label']}: submitted as job {job_id}")
         except (TryLater, Unreachable) as error:
             self._say_once(f"waiting to submit: {error}")
@@ -126,14 +92,20 @@ class Dispatcher:
                 except Exception as error:
                     self._say(f"{watch.task['label']}: {describe(error)}")
                     self._end(watch, is_done=False)
+            try:
+                self._rerouter.review()
+            except Exception as error:
+                self._say_once(f"cannot steer the jobs just now: {describe(error)}")
             self._wake.wait(_SHORTEST_TICK_SECONDS + _TICK_SECONDS_PER_JOB * len(self._watches))
 
     def _advance(self, watch: _Watch) -> None:
         execution = watch.execution
-        if has_verdict(record := execution.required_record()):
+        self._rerouter.saw_record(execution, record := execution.required_record())
+        if has_verdict(record):
             self._finish(watch, record)
         elif submission := execution.submission():
-            self._tell_of_hand_back(watch, record, submission)
+            if not self._rerouter.needs_another_job(execution, submission):
+                self._tell_of_hand_back(watch, record, submission)
         elif (team := Team.of(execution)) and not team.may_continue():
             team.wind_up()
         elif execution.has("cancel"):
@@ -169,11 +141,15 @@ class Dispatcher:
         submitted = [(e, submission) for e in executions if (submission := e.submission())]
         statuses = query_all(submitted)
         for scheduler, group in by_scheduler(submitted).items():
-            going_on = []
+            going_on: list[tuple[Execution, JobStatus]] = []
+            misrouted: list[tuple[Execution, JobStatus]] = []
             for execution, submission in group:
                 if self._note(execution, submission, status := statuses[execution.key]):
-                    going_on.append((execution, status))
+                    is_misrouted = self._rerouter.needs_another_job(execution, submission)
+                    jobs = misrouted if is_misrouted and status.state == "queued" else going_on
+                    jobs.append((execution, status))
             try:
+                withdraw(scheduler, misrouted)
                 for line in scheduler.after_poll(going_on):
                     self._say(line)
             except Unreachable as error:
@@ -190,6 +166,7 @@ class Dispatcher:
         elif status.id != submission["id"]:
             submission["id"] = status.id
             execution.save_submission(submission)
+        self._rerouter.saw_job(execution, submission, status)
         return status.state in ("queued", "running")
 
     def _say_once(self, message: str) -> None:

@@ -30,6 +30,8 @@ class Display:
         self._is_shown, self._has_colour = is_shown, has_colour
         self._has_bar = sys.stderr.isatty() and os.environ.get("TERM", "dumb") != "dumb"
         self._progress: Progress | None = None
+        self.refusals: set[str] = set()
+        """Those that it has shown. Many tasks may share one."""
         self._is_closed = threading.Event()
         self._ticker = threading.Thread(target=self._tick, name="progress", daemon=True)
 
@@ -48,6 +50,10 @@ class Display:
     def ended(self, unit: Unit) -> None:
         if progress := self._progress:
             progress.look(unit.execution.id)
+
+    def reopened(self, unit: Unit) -> None:
+        if progress := self._progress:
+            progress.reopen(unit)
 
     def close(self) -> None:
         self._is_closed.set()
@@ -76,7 +82,11 @@ class Display:
     def _on_change(self, unit: Unit, record: Record) -> None:
         if not (progress := self._progress):
             return
-        if not self._has_bar and (news := _news(record)):
+        if record["state"] == "failed" and record["reason"] == "submit":
+            if record["detail"] not in self.refusals:
+                self.refusals.add(record["detail"])
+                say(failure_line(unit.execution, str(unit), "submit", record["detail"]))
+        elif not self._has_bar and (news := _news(record)):
             total = progress.total
             position = f"{progress.ended:>{len(str(total))}}/{total}"
             say(f"[{time.strftime('%H:%M:%S')} {position}] {unit} {printable(news)}")

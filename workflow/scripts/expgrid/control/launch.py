@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from expgrid.backends.api import Scheduler
 from expgrid.backends.registry import backend_named
@@ -17,6 +18,7 @@ from expgrid.control.display import Display
 from expgrid.control.invocation import Invocation
 from expgrid.control.local_tasks import LocalTasks
 from expgrid.control.ready_queue import ReadyQueue
+from expgrid.control.rerouter import Rerouter
 from expgrid.errors import UserError, abridge
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
@@ -39,8 +41,9 @@ class Launch:
         self.queue = ReadyQueue()
         self.to_run: dict[str, Unit] = {}
         """By execution id, which a unit keeps from plan to plan."""
-        self.dispatcher = Dispatcher(project.site.site.poll, say)
         self.display = Display(is_shown=invocation.shows_progress, has_colour=invocation.has_colour)
+        self._rerouter = Rerouter(self.display, lambda: self.queue.has_ready_units())
+        self.dispatcher = Dispatcher(project.site.site.poll, say, self._rerouter)
         self._local_tasks = LocalTasks(self._begun_or_live)
         self._queued_stages: Collection[str] = ()
         self._taken: set[str] = set()
@@ -145,7 +148,9 @@ class Launch:
             unit.execution.stamp()
             on_end(True)
         elif isinstance(backend_named(unit.execution.task()["backend"]), Scheduler):
-            self.dispatcher.watch(unit.execution, on_verdict)
+            ended = partial(self._rerouter.ended, unit.execution)
+            watch = partial(self.dispatcher.watch, unit.execution, ended)
+            self._rerouter.follow(unit, watch, on_verdict)
         else:  # work that began on this machine ends here, whatever this launch's back end
             self._local_tasks.follow(unit.execution, variables, on_verdict)
 
@@ -192,7 +197,9 @@ class Launch:
         sites, keys = self.agenda.sites(), set(self.to_run)
         plan = self._write_views()
         launched = [unit for unit in plan.units if unit.execution.id in keys] if keys else []
-        for line in messages.closing(plan, launched):
+        for line in self._rerouter.closing_lines():
+            say(line)
+        for line in messages.closing(plan, launched, self.display.refusals):
             say(line)
         if changed := self.project.grid.hasher.changed_since():
             problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from expgrid.control.agenda import Agenda
 from expgrid.errors import abridge
@@ -82,9 +82,10 @@ def _displaced_elsewhere(plan: Plan, to_run: Sequence[Unit]) -> int:
     return displaced
 
 
-def closing(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
-    """`units` are those that the launch has run."""
-    failed = [unit for unit in units if unit.state == "failed"]
+def closing(plan: Plan, units: Sequence[Unit], said: Collection[str]) -> Iterator[str]:
+    """`units` are those that the launch has run, and `said` the refusals that it has shown."""
+    failed = [unit for unit in units if unit.state == "failed" and unit.reason != "submit"]
+    yield from _refusals([unit for unit in units if unit.reason == "submit"], said)
     for position, unit in enumerate(failed):
         log = unit.execution.file("stderr.log")
         yield failure_line(
@@ -100,3 +101,15 @@ def closing(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
     yield f"Tasks: {states}. Tables: {os.path.relpath(plan.store.results)}/tables"
     if any(unit.is_live and unit.execution.submission() for unit in units):
         yield "Submitted tasks go on. Repeat the command to follow them, or run: expgrid cancel"
+
+
+def _refusals(refused: Sequence[Unit], said: Collection[str]) -> Iterator[str]:
+    by_words: dict[str, list[Unit]] = {}
+    for unit in refused:
+        by_words.setdefault(unit.detail, []).append(unit)
+    for words, units in by_words.items():
+        tasks = abridge(str(task) for unit in units for task in unit.tasks)
+        if words in said:
+            yield f"{tasks} failed (submit), for the reason given above"
+        else:
+            yield failure_line(units[0].execution, tasks, "submit", words)

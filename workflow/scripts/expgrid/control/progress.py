@@ -60,6 +60,14 @@ class Progress:
                     self._followed[key] = None
                     self._set(key, "queued")
 
+    def reopen(self, unit: Unit) -> None:
+        """It had failed, and runs again."""
+        with self._lock:
+            if (key := unit.execution.id) in self._states:
+                self._followed[key] = None
+                self._set(key, "queued")
+                self._unblock_after(key)
+
     def look(self, key: str) -> None:
         with self._lock, suppress(OSError, UserError):
             if key not in self._followed or not (record := self.units[key].execution.record()):
@@ -111,3 +119,10 @@ class Progress:
             if self._states[key] == "waiting":
                 self._set(key, "blocked")
                 self._block_after(key)
+
+    def _unblock_after(self, reopened: str) -> None:
+        for key in self._needed_by[reopened]:
+            needs = {self._states.get(need.execution.id) for need in self.units[key].needs}
+            if self._states[key] == "blocked" and needs.isdisjoint(("failed", "blocked")):
+                self._set(key, "waiting")
+                self._unblock_after(key)

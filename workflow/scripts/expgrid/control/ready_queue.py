@@ -32,6 +32,10 @@ class ReadyQueue:
         """The first ready unit of each kind. If none of them fits, no other would."""
         return [ready[0][1] for ready in self._ready.values() if ready]
 
+    def has_ready_units(self) -> bool:
+        """Any thread may ask."""
+        return any(list(self._ready.values()))
+
     def take(self, head: Unit) -> None:
         _, first = heapq.heappop(self._ready[_kind(head)])
         assert first is head

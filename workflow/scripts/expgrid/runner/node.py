@@ -54,6 +54,10 @@ class Node:
         """Where the reserved GPUs are."""
         return hostname()
 
+    def name(self) -> str | None:
+        """That by which its back end can keep a job off that host."""
+        return None
+
     def peers(self, gpus: list[str], agent: list[str]) -> list[Peer]:
         """The hosts of a task that has several, this one first. May raise NotStarted."""
         raise NotImplementedError

@@ -158,6 +158,8 @@ class Supervisor:
         }
         if len(hosts) > 1:
             attempt["hosts"] = hosts
+        if name := self._node.name():
+            attempt["node"] = name
         self._provenance.note_start(attempt, scripts)
         record["history"].append(attempt)
         record["attempts"] = number

@@ -47,6 +47,8 @@ class Attempt(TypedDict):
     """Earlier attempts had left something in its folder."""
     hosts: NotRequired[list[str]]
     """By rank, if there were several. Each held as many GPUs as the first."""
+    node: NotRequired[str]
+    """The scheduler's name for its host, where jobs can be kept off a host."""
     dir_digest: NotRequired[str]
     """Of its folder at the start, while a slice runs."""
     saved_nothing: NotRequired[bool]
@@ -151,3 +153,5 @@ class Submission(TypedDict):
     time: float
     is_chained: bool
     """Whether the scheduler holds it back until other jobs have succeeded."""
+    avoided: NotRequired[list[str]]
+    """The hosts that its job is to keep off."""

@@ -49,6 +49,7 @@ _SUSPECTS = {
 class OarBackend(Scheduler):
     name = "oar"
     can_span_nodes = True
+    can_avoid_hosts = True
     job_variable = "OAR_JOB_ID"
     placement_settings = ("queue", "properties")
     gpu_settings = ("gpu_request", "gpu_properties", "gpu_devices", "device_property")
@@ -93,7 +94,7 @@ class OarBackend(Scheduler):
     def submit(self, allocation: Allocation) -> str:
         placement = self._placer.place(allocation.task)
         write_environment(allocation.execution, os.environ, allocation.task["settings"]["export"])
-        if placement.hosts:
+        if placement.hosts and not set(placement.hosts) & set(allocation.avoided):
             with suppress(Refused):  # those hosts may lack something else that it asks for
                 return self._oarsub(allocation, placement)
         return self._oarsub(allocation, placement._replace(hosts=()))

@@ -50,6 +50,9 @@ class OarNode(Node):
     def job_id(self) -> str | None:
         return os.environ.get("OAR_JOB_ID")
 
+    def name(self) -> str | None:
+        return next(iter(_granted("")), None)
+
     def reserve(self, wait: Wait) -> list[str] | None:
         # OAR's warning would come so early that job after job did next to nothing.
         if self._is_cut_short() and self._walltime <= 4 * self.task["grace"]:
@@ -96,9 +99,8 @@ class OarNode(Node):
 
     def address(self) -> str:
         """OAR's own name for it is the one by which OAR reaches it."""
-        name = next(iter(_granted("")), "")
         try:
-            return socket.gethostbyname(name)
+            return socket.gethostbyname(self.name() or "")
         except OSError:
             return self.host()
 

@@ -14,10 +14,11 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from expgrid.backends.answers import JobStatus, Submitted, TryLater, Unreachable
+from expgrid.backends.answers import JobStatus, Refused, Submitted, TryLater, Unreachable
 from expgrid.backends.api import Scheduler
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.pool import container, host_cache, ssh
+from expgrid.backends.pool.avoidance import can_avoid
 from expgrid.backends.pool.host_probe import HostProbe
 from expgrid.backends.pool.overview import host_views
 from expgrid.backends.pool.placement import Need
@@ -45,6 +46,7 @@ class PoolBackend(Scheduler):
     name = "pool"
     placement_settings = ("hosts", "image", "mounts", "docker_args")
     gpu_settings = ("hosts", "docker_args")
+    can_avoid_hosts = chooses_hosts = True
 
     def __init__(self) -> None:
         self._runners: dict[str, subprocess.Popen[bytes]] = {}
@@ -82,6 +84,8 @@ class PoolBackend(Scheduler):
     def submit(self, allocation: Allocation) -> str:
         submission = allocation.execution.submission()
         assert submission
+        if allocation.avoided and not can_avoid(allocation.task, allocation.avoided):
+            raise Refused("no other host could run it")
         try:
             self._start_runner(allocation.execution, submission, is_queued=True)
         except OSError as error:

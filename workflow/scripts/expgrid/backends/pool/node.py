@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from expgrid.backends.pool import container, host_cache, ssh
 from expgrid.backends.pool.attempt import ContainerAttempt
+from expgrid.backends.pool.avoidance import failed_hosts, need_elsewhere
 from expgrid.backends.pool.host_probe import (
     HostProbe,
     Label,
@@ -53,9 +54,10 @@ class PoolNode(Node):
     def reserve(self, wait: Wait) -> list[str] | None:
         try:
             while True:
+                self._renew_need()
                 self._ticket.take()
                 need = self._placer.need
-                while need is self._placer.need:  # until a host refuses
+                while need is self._placer.need:  # until a host refuses, or is to be avoided
                     if not need.hosts:
                         raise NotStarted(_by_cause(self._refusals))
                     if (why := self._try_hosts(wait)) is None:
@@ -72,6 +74,9 @@ class PoolNode(Node):
     def host(self) -> str:
         assert self._attempt
         return self._attempt.host.name
+
+    def name(self) -> str:
+        return self.host()
 
     def job_id(self) -> str | None:
         return self._attempt.name if self._attempt else None
@@ -114,6 +119,8 @@ class PoolNode(Node):
         """None once a host is locked and has room. Else why not."""
         if (ahead := self._ticket.ahead()) is None:
             return f"waiting for {self._placer.need}, behind earlier tasks"
+        if self._renew_need():
+            return f"waiting for {self._placer.need}"
         hosts = {name: self._settings["hosts"][name] for name in self._placer.need.hosts}
         known = {name: probe for name, host in hosts.items() if (probe := host_cache.latest(host))}
         need = self._placer.need
@@ -121,7 +128,7 @@ class PoolNode(Node):
             raise NotStarted(_by_cause(self._refusals))
         obstacles = dict.fromkeys(hosts, "it has not answered yet") | self._refusals
         swept = [name for name, probe in known.items() if self._sweep(hosts[name], probe)]
-        for name in self._placer.order(known):
+        for name in sorted(self._placer.order(known), key=failed_hosts(self.execution).count):
             host, probe = hosts[name], known[name]
             has_changed = name in swept or host_cache.has_news(host)
             placed = self._placer.place(name, probe, ahead)
@@ -203,11 +210,15 @@ class PoolNode(Node):
     def _refuse(self, host: Host, why: str) -> None:
         self.execution.note(f"cannot start on {host.name}: {why}")
         self._refusals[host.name] = why
-        need = self._placer.need
-        hosts = {name: gpus for name, gpus in need.hosts.items() if name != host.name}
-        self._placer = self._placer._replace(need=need._replace(hosts=hosts))
-        self._ticket.give_up()
-        self._ticket = self._new_ticket()
+        self._renew_need()
+
+    def _renew_need(self) -> bool:
+        need = need_elsewhere(self.execution, self.task, self._refusals)
+        if has_changed := need != self._placer.need:
+            self._placer = self._placer._replace(need=need)
+            self._ticket.give_up()
+            self._ticket = self._new_ticket()
+        return has_changed
 
     def _new_ticket(self) -> Ticket:
         submission = self.execution.submission()

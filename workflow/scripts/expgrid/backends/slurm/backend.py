@@ -65,6 +65,7 @@ class SlurmBackend(Scheduler):
     placement_settings = ("partition", "constraint", "exclude")
     gpu_settings = ("gpu_type", "partition")
     requeue_setting = "requeue"
+    can_avoid_hosts = True
 
     def __init__(self) -> None:
         self._after_key: str | None = None

@@ -71,6 +71,9 @@ class SlurmNode(Node):
     def job_id(self) -> str | None:
         return os.environ.get("SLURM_JOB_ID")
 
+    def name(self) -> str | None:
+        return os.environ.get("SLURMD_NODENAME")
+
     def started(self, leader: Identity) -> None:
         self._notice = PreemptionNotice()
 

@@ -75,6 +75,7 @@ def _component(
         "--requeue" if settings["requeue"] else "--no-requeue",
         *extra,
         *_with_gpu_type(asked, task["gpu_type"] if task["gpus"] else None),
+        *_also_excluding(asked.get("--exclude") or ",".join(settings["exclude"]), allocation),
         f"--comment={' '.join([*comments, TOKEN_PREFIX + allocation.token])}",
     ]
 
@@ -83,6 +84,11 @@ def _with_gpu_type(asked: sbatch_options.Options, model: str | None) -> list[str
     """The user's counts of GPUs again, with the model that our --gres would have named."""
     counts = {name: asked.get(name) or "" for name in sbatch_options.GPUS}
     return [f"{name}={model}:{n}" for name, n in counts.items() if model and n.isdigit()]
+
+
+def _also_excluding(theirs: str, allocation: Allocation) -> list[str]:
+    hosts = ",".join(filter(None, [theirs, *allocation.avoided]))
+    return [f"--exclude={hosts}"] if allocation.avoided else []
 
 
 def _take(options: list[str], *names: str) -> list[str]:

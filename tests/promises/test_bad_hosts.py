@@ -1,0 +1,81 @@
+"""A host that fails every task is told from a bug, and a refusal is not asked for again."""
+
+import re
+
+import pytest
+
+from harness import wait_for
+
+HOSTS = {"slurm": ("n1", "n2"), "oar": ("gpu1", "gpu2"), "pool": ("gpu1", "gpu2")}
+# The runner has put the host on record before it lets the command begin.
+WHERE = """host=$(grep -o '"node": *"[^"]*' {dir}/../record.json | tail -n 1 | cut -d'"' -f4)"""
+
+
+@pytest.fixture
+def cluster(project):
+    if project.backend.name not in HOSTS:
+        pytest.skip("needs a back end that can keep off a host")
+    return project
+
+
+def grid(top, command, settings=""):
+    return f"""
+        {top}
+        stages:
+          train:
+            command: |
+              TRACE
+              {WHERE}
+              {command}
+            {settings}
+    """
+
+
+def hosts_of(project, task):
+    return [attempt["node"] for attempt in project.record(task).get("history", [])]
+
+
+@pytest.mark.alone
+def test_a_host_that_fails_every_task_is_named_and_avoided_while_the_others_still_train(cluster):
+    bad, sound = HOSTS[cluster.backend.name]
+    replicas = 12 if cluster.backend.name == "slurm" else 4  # an OAR job takes long to start
+    top = f"replicas: {replicas}\n        experiments: {{a: {{}}, b: {{}}}}"
+    cluster.grid(grid(top, f"[ $host != {bad} ] || exit 3; hold", "resources: {gpus: 1}"))
+    launch = cluster.start()
+    wait_for(lambda: "avoiding" in launch.text or launch.process.poll() is not None, timeout=200)
+    cluster.release()
+    text = launch.finish()
+
+    assert re.findall(r"avoiding the host (\S+) for the rest", text) == [bad]
+    assert f"Tasks: {2 * replicas} done" in text
+    for task in cluster.states():
+        assert hosts_of(cluster, task) in ([sound], [bad, sound])
+    wait_for(lambda: not cluster.backend.live_jobs(cluster))
+
+
+@pytest.mark.alone
+def test_a_bug_that_fails_everywhere_blames_no_host_and_costs_one_more_attempt_at_most(cluster):
+    cluster.grid(grid("replicas: 4\n        experiments: {a: {}}", "exit 3"))
+    text = cluster.snakemake(code=1).err
+    assert "void" not in text
+    assert {row["reason"] for row in cluster.status().values()} == {"exit"}
+    assert len(cluster.starts()) in (4, 5)
+
+
+def test_a_retry_goes_to_another_host_unless_there_is_none(cluster):
+    first, _ = HOSTS[cluster.backend.name]
+    command = "[ $attempt = 2 ]"
+    cluster.grid(grid("experiments: {a: {}}", command, "retries: 1"))
+    cluster.snakemake()
+    assert len(set(hosts_of(cluster, "train/a.0"))) == 2
+
+    only_there = {
+        "slurm": {"exclude": "n2"},
+        "oar": {"properties": "host = 'gpu1'"},
+        "pool": {"hosts": {"gpu1": "all"}},
+    }
+    cluster.site(**{cluster.backend.name: only_there[cluster.backend.name]})
+    cluster.edit("a: {}", "b: {params: {x: 1}}")
+    cluster.edit(command, f"{command} # {{x}}")
+    cluster.snakemake()
+    assert hosts_of(cluster, "train/b.0") == [first, first]

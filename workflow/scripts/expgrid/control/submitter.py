@@ -1,0 +1,118 @@
+"""Hand an execution to its scheduler, or take its job back. What was refused is not asked again."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from expgrid.backends.answers import JobStatus, Refused, TryLater
+from expgrid.backends.api import Scheduler
+from expgrid.backends.registry import scheduler_named
+from expgrid.backends.requests import Allocation
+from expgrid.store import verdict
+from expgrid.store.execution import Execution
+from expgrid.store.record_schema import Record, Submission, TaskFile
+from expgrid.store.team import Member, Team
+
+# A launch may last for days, and a site may have mended what it refused for.
+_REFUSAL_HOLDS_SECONDS = 600
+_REQUEST = (
+    *("backend", "settings", "origins", "sbatch"),
+    *("nodes", "gpus", "gpu_type", "gpu_mem", "cpus", "time"),
+)
+
+
+class Route(NamedTuple):
+    avoided: Sequence[Sequence[str]] = ((),)
+    """The hosts to keep off; then those to ask with if that is refused, and so on."""
+    otherwise: Record | None = None
+    """The record to put back if all of these are refused."""
+
+
+class Submitter:
+    def __init__(self) -> None:
+        self._refusals: dict[str, tuple[str, float]] = {}
+        """By request: the scheduler's words, and until when they hold."""
+
+    def submit(
+        self, execution: Execution, task: TaskFile, after: Sequence[str], route: Route
+    ) -> str | None:
+        """Returns the job's id, or None after a refusal. Raises TryLater or Unreachable."""
+        team, mem = Team.of(execution), execution.required_record()["mem"]
+        shape = (team and team.open_round()) or [[Member(execution, task, mem)]]
+        refusal = ""
+        for avoided in route.avoided:
+            try:
+                return self._ask(Allocation(os.urandom(8).hex(), shape, after, avoided))
+            except Refused as error:
+                refusal = str(error)
+        if route.otherwise:
+            execution.save(route.otherwise)
+            return None
+        for member in (member for group in shape for member in group):
+            if record := member.execution.record():
+                verdict.conclude(member.execution, record, member.task, "submit", refusal)
+        if team:
+            team.wind_up()
+        return None
+
+    def _ask(self, allocation: Allocation) -> str:
+        words, until = self._refusals.get(request := _request(allocation), ("", 0))
+        if time.monotonic() < until:
+            raise Refused(words)
+        try:
+            return _send(allocation)
+        except Refused as refusal:
+            self._refusals[request] = str(refusal), time.monotonic() + _REFUSAL_HOLDS_SECONDS
+            raise
+
+
+def withdraw(scheduler: Scheduler, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
+    """Delete these queued jobs, so that their tasks are submitted anew. Raises Unreachable."""
+    unstarted = [
+        (execution, status)
+        for execution, status in jobs
+        if execution.runner_presence() == "gone" and execution.state() == "queued"
+    ]
+    for execution, _ in unstarted:
+        execution.save_submission(None)  # from now on, its job would exit at once
+    if unstarted:
+        scheduler.cancel(unstarted)
+
+
+def _request(allocation: Allocation) -> str:
+    """All that a scheduler is asked for, without the names of the tasks."""
+    groups = [
+        [len(group), group[0].mem, *map(dict(group[0].task).get, _REQUEST)]
+        for group in allocation.shape
+    ]
+    return json.dumps([groups, allocation.avoided])
+
+
+def _send(allocation: Allocation) -> str:
+    scheduler = scheduler_named(allocation.task["backend"])
+    submission: Submission = {
+        "backend": scheduler.name,
+        "token": allocation.token,
+        "id": None,
+        "time": time.time(),
+        "is_chained": bool(allocation.after),
+        "avoided": list(allocation.avoided),
+    }
+
+    def note(submission: Submission | None) -> None:
+        for group in allocation.shape:
+            for member in group:
+                member.execution.save_submission(submission)
+
+    note(submission)
+    try:
+        submission["id"] = job_id = scheduler.submit(allocation)
+    except (TryLater, Refused):
+        note(None)
+        raise
+    note(submission)
+    return job_id
