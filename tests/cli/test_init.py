@@ -106,6 +106,13 @@ def test_results_that_were_copied_from_another_machine_stay_in_use(repository):
     assert not (repository.root / "workflow/expgrid-paths.yaml").exists()
 
 
+def test_in_a_subfolder_the_way_to_the_project_is_given(repository):
+    repository.expgrid("init", "--grid", "experiments.yaml")
+    root, repository.root = repository.root, repository.write("src/lib/a.py", "").parent
+    error = repository.expgrid("status", code=1).err
+    assert error == f"this is a subfolder of the project {root}; first go there: cd ../..\n"
+
+
 def test_a_project_changes_its_grid_and_nothing_else(project):
     project.write("no: #1.yaml", GRID)
     before = contents(project.root)

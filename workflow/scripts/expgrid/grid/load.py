@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -13,7 +14,7 @@ from expgrid.errors import UserError
 from expgrid.gc_pause import gc_paused
 from expgrid.grid import checks
 from expgrid.grid.defaults import Defaults
-from expgrid.grid.locations import DEFAULT_GRID, LOCATIONS_FILE, Locations
+from expgrid.grid.locations import DEFAULT_GRID, LOCATIONS_FILE, Locations, enclosing_project
 from expgrid.grid.model import CodePolicy, GridFile
 from expgrid.grid.runs import Run, expand_runs
 from expgrid.grid.size import refuse_oversized
@@ -43,6 +44,9 @@ class Source:
         project = Path.cwd()
         name = configfile or Locations.of(project).grid
         if configfile is None and not (project / name).exists():
+            if name == DEFAULT_GRID and (root := enclosing_project(project)):
+                remedy = f"first go there: cd {shlex.quote(os.path.relpath(root))}"
+                raise UserError(f"this is a subfolder of the project {root}; {remedy}")
             remedy = "go to the project folder, pass --configfile FILE, or run: expgrid init"
             if name != DEFAULT_GRID:
                 remedy = f"{LOCATIONS_FILE} names it; to use another: expgrid init --grid FILE"

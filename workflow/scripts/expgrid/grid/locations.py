@@ -33,3 +33,11 @@ class Locations(Section):
     def site_file(self, project: Path) -> str:
         present = (name for name in (SITE_FILE, SPARE_SITE_FILE) if (project / name).exists())
         return self.sites or next(present, SITE_FILE)
+
+
+def enclosing_project(folder: Path) -> Path | None:
+    for parent in folder.parents:
+        has_grid = any(os.path.exists(parent / name) for name in (LOCATIONS_FILE, DEFAULT_GRID))
+        if has_grid and os.path.exists(parent / "workflow/Snakefile"):
+            return parent
+    return None

@@ -42,7 +42,7 @@ class CustomNode(Node):
         if len(devices) < wanted:
             raise NotStarted(
                 f"the job has {len(devices)} of {wanted} GPUs according to "
-                f"{' and '.join(variables)}; check requests and gpu_variables in config/sites.yaml"
+                f"{' and '.join(variables)}; check requests and gpu_variables in the site file"
             )
         return devices[:wanted]
 

@@ -76,7 +76,7 @@ class OarNode(Node):
         if len(devices) < wanted:
             raise NotStarted(
                 f"the job has {len(devices)} of {wanted} GPUs according to {source}; check "
-                "gpu_request, gpu_devices and device_property in config/sites.yaml"
+                "gpu_request, gpu_devices and device_property in the site file"
             )
         return devices[:wanted]
 
