@@ -179,6 +179,20 @@ def test_an_input_is_read_again_only_when_it_may_have_changed(folder, monkeypatc
     assert digest() != first
 
 
+def test_a_runner_reads_an_input_once_for_both_of_its_checks(folder, monkeypatch):
+    read = []
+    file_digest, now = inputs.file_digest, time.time_ns
+    monkeypatch.setattr(inputs, "file_digest", lambda path: read.append(path) or file_digest(path))
+    monkeypatch.setattr(time, "time_ns", lambda: now() + 10**10)
+    hasher = inputs.InputHasher(str(folder), str(folder / "results"))
+    digests = {"data/x": hasher.identify("data/x").digest}
+    hasher.look_again()
+    assert (hasher.changed(digests), len(read)) == ([], 1)
+    (folder / "data/x").write_text("another")
+    hasher.look_again()
+    assert hasher.changed(digests) == ["data/x"]
+
+
 def test_the_members_of_a_team_are_in_each_others_versions(tmp_path):
     text = """
         axes: {lang: [es, eu]}

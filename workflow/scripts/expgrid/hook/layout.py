@@ -44,8 +44,9 @@ class Layout:
         """`workdir` is the project itself, or a snapshot's copy of it in the results folder."""
         self.project, self.workdir = project, workdir
         self._real_workdir, self._results = os.path.realpath(workdir), os.path.realpath(results)
-        self._roots = (workdir, self._real_workdir, project, os.path.realpath(project))
-        self._prefixes: dict[str, str | None] = {}
+        real_project = self._real_workdir if project == workdir else os.path.realpath(project)
+        self._roots = (workdir, self._real_workdir, project, real_project)
+        self._prefixes: dict[str, str | None] = {workdir: ""}
 
     def name_of(self, path: str) -> str | None:
         """None if this absolute path is not that of a project file."""

@@ -29,6 +29,7 @@ class Provenance:
         self._execution, self._task = execution, task
         self._archive = CodeArchive(execution.results)
         self.workdir = workdir_of(execution, task)
+        self._hasher = InputHasher(task["project"], execution.results, self.workdir)
 
     def set_up(self, record: Record) -> None:
         """Make the folders that the next attempt needs. Raises NotStarted if that fails."""
@@ -49,10 +50,9 @@ class Provenance:
                 raise NotStarted(f"cannot unpack its snapshot: {why}; launch again") from None
 
     def changed_inputs(self) -> list[str]:
-        execution, task = self._execution, self._task
-        if not task["inputs"]:
-            return []
-        hasher = InputHasher(task["project"], execution.results, self.workdir)
+        """Asked before an attempt, to spare its cost, and after it, to mark its result."""
+        execution, task, hasher = self._execution, self._task, self._hasher
+        hasher.look_again()
         if changed := hasher.changed(task["inputs"], excluded := task.get("excluded", ())):
             for own in Store(execution.results).acceptances(execution.key.partition("/")[0]):
                 inputs = own.inputs if own.execution == execution.id else None
@@ -117,8 +117,8 @@ class Provenance:
             attempt["wrote"] = sorted({*attempt.get("wrote", ()), use_id})
 
     def _read_trace(self, record: Record, attempt: Attempt, has_ended_well: bool) -> Trace:
-        trace = Trace(self._execution.trace, self._layout(), record["history"])
-        scripts = self.scripts(record)
+        trace = Trace(self._execution.trace, layout := self._layout(), record["history"])
+        scripts = Scripts.of(record["command"], layout)
         for name, is_appended in scripts.written.items():
             trace.add_written(name, is_appended=is_appended)
         uses = list(trace.uses(self._archive, node_class(self._task).mounts(self._task)))

@@ -48,7 +48,7 @@ class FileDigests(_Cache):
     def of(self, name: str, info: os.stat_result, compute: Callable[[], str]) -> str:
         signature = [info.st_size, info.st_mtime_ns, info.st_ctime_ns, info.st_ino]
         is_settled = time.time_ns() - info.st_ctime_ns > _SETTLED_NANOSECONDS
-        entry = self._saved.get(name)
+        entry = self._asked.get(name) or self._saved.get(name)
         if not entry or entry[:-1] != signature:
             entry = [*signature, compute()]
         if is_settled:

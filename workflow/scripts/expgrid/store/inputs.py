@@ -67,7 +67,7 @@ class InputHasher:
         self._results_from_root = os.path.join(self._root, os.path.relpath(results, project))
         self._archive, self._meanings = CodeArchive(results), Meanings(results, "inputs")
         self._known: dict[tuple[str, tuple[str, ...]], Input] = {}
-        self._caches: list[FileDigests] = []
+        self._caches: dict[str, FileDigests] = {}
         self._changes: dict[tuple[str, str, tuple[str, ...]], list[Change]] = {}
         self._recorded: set[tuple[str, str]] = set()
 
@@ -109,6 +109,11 @@ class InputHasher:
             self._changes[key] = changes
         return self._changes[key]
 
+    def look_again(self) -> None:
+        """Later answers are about the files as they are then. Untouched ones are not read again."""
+        self._known.clear()
+        self._changes.clear()
+
     def changed_since(self) -> list[str]:
         """Since it was asked about them."""
         again = InputHasher(self._project, self._results)
@@ -136,11 +141,11 @@ class InputHasher:
     def save_cache(self) -> None:
         self._meanings.save()
         while self._caches:
-            self._caches.pop().save()
+            self._caches.popitem()[1].save()
 
     def _read(self, pattern: str, excluded: tuple[str, ...]) -> Input:
         name = hashlib.sha256(os.fsencode("\0".join((pattern, *excluded)))).hexdigest()[:32]
-        self._caches.append(cache := FileDigests(self._results, name))
+        cache = self._caches.setdefault(name, FileDigests(self._results, name))
         try:
             found = sorted(self._files(pattern, excluded), key=lambda file: file.name)
             digests = [cache.of(f.name, f.info, partial(file_digest, f.location)) for f in found]

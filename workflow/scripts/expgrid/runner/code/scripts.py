@@ -122,6 +122,8 @@ class Scripts:
         for word in words:
             # What follows "$HERE" or $(dirname "$0") is tried from each of the folders.
             tail = _AFTER_VARIABLES.split(word)[-1]
+            if not tail or tail.startswith("-"):  # an option, of which a trainer has dozens
+                continue
             paths = (f"{self._workdir}/{folder}/{tail}" for folder in sorted(folders))
             for path in [word] if word.startswith(f"{self._layout.project}/") else paths:
                 if path not in self._names:
