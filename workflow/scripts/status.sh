@@ -2,8 +2,8 @@
 # status.sh EXECUTION: the status command that goes with submit.sh.
 #
 # The launch asks the scheduler about all jobs at once, and moves each task's file through the spool:
-# submitted, running, and then success or failed. Snakemake calls this for every job at every poll,
-# and gives up if it fails once. So it only looks where the file is, in that order.
+# submitted, running, and then success or failed. Snakemake gives up if this fails once,
+# so it only looks where the file is, in that order.
 for state in submitted running; do
     if [ -e "$EXPGRID_SPOOL/$state/$1" ]; then
         echo running

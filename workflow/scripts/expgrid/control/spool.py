@@ -13,6 +13,7 @@ from expgrid.store.folder import Store
 class Spool:
     def __init__(self, store: Store) -> None:
         self._folder = f"{store.private}/spool"
+        self._running: set[str] = set()
         self.close()  # that of a killed launch
         for state in ("submitted", "running", "success", "failed"):
             os.makedirs(f"{self._folder}/{state}", exist_ok=True)
@@ -24,10 +25,15 @@ class Spool:
         submitted = files.entries(f"{self._folder}/submitted")
         for execution_id in submitted:
             self._move(execution_id, "submitted", "running")
+        self._running.update(submitted)
         return submitted
+
+    def is_running(self, execution_id: str) -> bool:
+        return execution_id in self._running
 
     def report(self, execution_id: str, is_done: bool) -> None:
         self._move(execution_id, "running", "success" if is_done else "failed")
+        self._running.discard(execution_id)
 
     def close(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)

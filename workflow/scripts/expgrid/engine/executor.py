@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -144,6 +144,19 @@ class ThroughScripts(RunsTasks):
         self.run_job(job)
         for key in spool.collect():
             self._start(job, self.state.unit(key), partial(self._report_to_spool, key))
+
+    async def check_active_jobs(
+        self, active_jobs: list[SubmittedJobInfo]
+    ) -> AsyncIterator[SubmittedJobInfo]:
+        """Else every ending, and every poll, would start the status script for each live job."""
+        reported = []
+        for job in active_jobs:
+            if self._spool.is_running(job.external_jobid):
+                yield job
+            else:
+                reported.append(job)
+        async for job in super().check_active_jobs(reported):
+            yield job
 
     def _report_to_spool(self, key: str, is_done: bool) -> None:
         self._spool.report(key, is_done)
