@@ -15,7 +15,13 @@ from expgrid.backends.custom.backend import CustomBackend
 from expgrid.backends.custom.node import CustomNode
 from expgrid.backends.custom.settings import CustomSettings
 from expgrid.backends.requests import Allocation
+from expgrid.control import preflight
+from expgrid.control.agenda import Agenda
+from expgrid.control.invocation import Invocation
 from expgrid.errors import UserError
+from expgrid.grid.load import Source
+from expgrid.plan.options import Options
+from expgrid.plan.project import Project
 from expgrid.runner.command import NotStarted
 from expgrid.sites.load import choose_site
 from expgrid.store import files
@@ -131,7 +137,7 @@ def test_a_bad_setting_is_refused_with_its_line(tmp_path, setting, message):
     ],
 )
 def test_what_cannot_be_passed_on_is_refused_or_warned_of(
-    project, custom, resources, is_refused, message
+    project, monkeypatch, custom, resources, is_refused, message
 ):
     project.site(custom=custom | {"status": "true"} if "status" in custom else custom)
     project.grid(f"""
@@ -139,7 +145,10 @@ def test_what_cannot_be_passed_on_is_refused_or_warned_of(
         stages:
           train: {{command: TRACE, resources: {{{resources}}}}}
     """)
-    lines = project.run("snakemake", "--profile", "custom", "-n", "-p").err.splitlines()
+    monkeypatch.chdir(project.root)
+    dry_run = Invocation("custom", is_dry_run=True, prints_commands=True)
+    agenda = Agenda(Project(Source.find(None), Options()), dry_run)
+    lines = [*preflight.validate(agenda, agenda.wanted), *preflight.preview(agenda, agenda.wanted)]
     (warning,) = (line for line in lines if message in line)
     assert ("would be refused" in warning) == is_refused
 
