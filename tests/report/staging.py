@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import subprocess
 import time
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -48,6 +49,23 @@ def require(program):
             pytest.fail(f"{program} is not installed")
         pytest.skip(f"{program} is not installed")
     return path
+
+
+def compile_latex(body, folder):
+    """Returns the log."""
+    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
+    (folder / "t.tex").write_text("\n\n".join([preamble, body, r"\end{document}"]))
+    command = [
+        require("pdflatex"),
+        "-interaction=nonstopmode",
+        "-halt-on-error",
+        "-no-shell-escape",
+    ]
+    done = subprocess.run([*command, "t.tex"], cwd=folder, capture_output=True, timeout=120)
+    log = done.stdout.decode(errors="replace")
+    assert done.returncode == 0, log[-2000:]
+    assert (folder / "t.pdf").stat().st_size
+    return log
 
 
 class Staged(Project):

@@ -53,7 +53,9 @@ def test_only_finite_numbers_are_averaged_and_the_rest_are_named(stage):
     assert (acc["n"], acc["expected"]) == ("3", "13")
     assert float(acc["mean"]) == 3.5
     assert float(acc["std"]) == pytest.approx(statistics.stdev([1, 2.5, 7]))
-    assert acc["note"] == "1 NaN; 1 infinite; 3 missing; 3 malformed; 1 failed; 1 waiting"
+    counts, _, cause = acc["note"].partition("; eval/a.8: ")
+    assert counts == "1 NaN; 1 infinite; 3 missing; 3 malformed; 1 failed; 1 waiting"
+    assert cause.startswith("metrics.json is malformed")
     shown = ["1", "2.5", "7.0", "NaN", "inf", "null", "", "", "", "high", "true", "", ""]
     assert [run["acc"] for run in runs] == shown
     assert "acc missing" in runs[6]["note"]

@@ -4,15 +4,13 @@ import csv
 import io
 import random
 import re
-import subprocess
 
 import pytest
 from markdown_it import MarkdownIt
 from scipy import stats
 
-from expgrid.report.tables.intervals import t_critical
 from expgrid.report.tables.latex import escape
-from report.staging import HOSTILE, TAGGERS, require
+from report.staging import HOSTILE, TAGGERS, compile_latex
 
 SWEEP = TAGGERS.replace("{model: net}", "{model: net}, sweep: {lr: [1, 2]}").replace(
     "{metric: acc}", "{metric: acc, select_on: dev}"
@@ -65,8 +63,8 @@ def test_incomplete_cells_show_their_n_and_why(stage):
     staged = stage()
     staged.fail("train/net.de.0")
     finished(staged, lambda run: {"acc": float("nan")} if run.name == "net.es.1" else accuracy(run))
-    net = ["61.50 ± 0.71* (n=2)", "71.00 ± 1.41* (n=2)", "81.00 ± 1.00*", "71.17* (n=2)"]
-    assert cells(staged)["net"] == net
+    net = ["61.50 ± 0.71* (n=2)", "71.00 ± 1.41 (n=2, 1 diverged)", "81.00 ± 1.00*"]
+    assert cells(staged)["net"] == [*net, "71.17 (n=2, 1 diverged)"]
     text = staged.expgrid("table").out
     assert "Left out: 1 blocked, in net.de." in text
     assert "Left out: 1 NaN, in net.es." in text
@@ -130,8 +128,8 @@ def test_further_axes_make_blocks_and_a_metric_has_only_the_axes_of_its_stage(st
     staged.finish("train/*", {"loss": 1})
     staged.finish("eval/*", lambda run: {"acc": 20 if run.axes["target"] == "it" else 10})
     assert cells(staged)["lang"] == ["variant", "fr", "it", "average"]
-    assert cells(staged)["es"] == ["b", "10.00*", "20.00*", "15.00*"]
-    assert cells(staged, "--across", "lang")["it"] == ["b", "20.00*", "20.00*", "20.00*"]
+    assert cells(staged)["es"] == ["b", "10.00", "20.00", "15.00"]
+    assert cells(staged, "--across", "lang")["it"] == ["b", "20.00", "20.00", "20.00"]
     assert cells(staged, "--metric", "train.loss")["variant"] == ["de", "es", "average"]
 
 
@@ -143,20 +141,13 @@ def test_a_grid_with_no_axis_and_extreme_numbers(stage):
     """)
     staged.finish("*", lambda run: {"loss": float(run.params["p"])})
     table = cells(staged, "--baseline", "a_p-2e-12")
-    assert (table["variant"], table["a_p-1.7e308"]) == (["loss"], ["1.700e+308 ± 0*"])
+    assert (table["variant"], table["a_p-1.7e308"]) == (["loss"], ["1.700e+308 ± 0"])
 
 
 def test_many_languages_become_rows(large):
     table = cells(large)
     assert table["lang"] == [f"model_size-{size}" for size in range(1, 7)]
     assert table["av"][-2:] == ["5.200 ± 0.158*", "(n=0)"]
-
-
-@pytest.mark.parametrize("confidence", [0.5, 0.9, 0.95, 0.99, 0.999])
-def test_critical_values_agree_with_scipy(confidence):
-    for degrees in (1, 1.01, 1.5, 2, 2.7, 4, 9.3, 30, 1000, 200_000):
-        expected = stats.t.ppf((1 + confidence) / 2, degrees)
-        assert t_critical(confidence, degrees) == pytest.approx(expected, rel=1e-6)
 
 
 def test_differences_agree_with_scipy(stage):
@@ -245,7 +236,7 @@ def test_text_stays_text_in_markdown(hostile):
     }
     texts = {"".join(child.content for child in own) for own in inline}
     assert texts >= {"_a_", *(value for value in HOSTILE if value.isprintable())}
-    assert sum(token.type == "table_open" for token in tokens) == 3
+    assert sum(token.type == "table_open" for token in tokens) == 4
 
 
 def test_latex_is_booktabs(stage):
@@ -263,18 +254,12 @@ def test_latex_is_booktabs(stage):
 
 
 def test_latex_compiles_whatever_the_text(hostile, tmp_path):
-    pdflatex = require("pdflatex")
     parts = [
         hostile.expgrid("table", "--format", "latex", "--baseline", "_a_", turn).out
         for turn in ("--transpose", "--no-transpose")
     ]
     parts.append(" ".join(escape(chr(code)) for code in (*range(33, 127), *range(161, 0x250))))
-    preamble = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-    (tmp_path / "t.tex").write_text("\n\n".join([preamble, *parts, r"\end{document}"]))
-    command = [pdflatex, "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "t.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, timeout=120)
-    assert done.returncode == 0, done.stdout.decode(errors="replace")[-2000:]
-    assert (tmp_path / "t.pdf").stat().st_size
+    compile_latex("\n\n".join(parts), tmp_path)
 
 
 def test_a_sweep_has_its_tables_and_page_before_anything_is_evaluated(stage):

@@ -36,7 +36,7 @@ def add_patterns(parser: ArgumentParser, *, required: bool = False) -> None:
     )
 
 
-def open_project(arguments: Namespace) -> Project:
+def open_project(arguments: Namespace, *, is_for_reading: bool = False) -> Project:
     config = {}
     for entry in arguments.config:
         key, equals, value = entry.partition("=")
@@ -45,7 +45,7 @@ def open_project(arguments: Namespace) -> Project:
         config[key] = value
     options = Options.parse(config)
     try:
-        return Project(Source.find(arguments.configfile), options)
+        return Project(Source.find(arguments.configfile), options, is_for_reading=is_for_reading)
     except UserError as error:
         if arguments.configfile or not (hint := _other_grid(error)):
             raise

@@ -24,7 +24,7 @@ COMMANDS = {
     "run": "run one task at this terminal, in a scratch folder, to try or debug it",
     "status": "show what is done, running and failed",
     "logs": "print what tasks wrote to standard output and standard error",
-    "table": "print a metric as a table, and rewrite results/tables",
+    "table": "print metrics as a table, and rewrite results/tables",
     "dag": "draw the grid, coloured by state",
     "gpus": "show each GPU of this machine or the pool, and who holds it",
     "cancel": "stop queued and running tasks",

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -26,6 +27,7 @@ from expgrid.grid.versions import assign_version, join_versions
 from expgrid.store import files
 from expgrid.store.folder import Store
 from expgrid.store.inputs import InputHasher, MissingInput
+from expgrid.store.recorded_inputs import RecordedInputs
 from expgrid.yamlfile.document import Document
 from expgrid.yamlfile.validate import validate
 
@@ -40,8 +42,10 @@ class Source:
     """A grid that was never a file. `path` is then for a copy, which `expgrid` commands read."""
 
     @classmethod
-    def find(cls, configfile: str | os.PathLike[str] | None) -> Source:
-        project = Path.cwd()
+    def find(
+        cls, configfile: str | os.PathLike[str] | None, folder: str | os.PathLike[str] = "."
+    ) -> Source:
+        project = Path(os.path.realpath(os.path.expanduser(folder)))
         name = configfile or Locations.of(project).grid
         if configfile is None and not (project / name).exists():
             if name == DEFAULT_GRID and (root := enclosing_project(project)):
@@ -51,7 +55,7 @@ class Source:
             if name != DEFAULT_GRID:
                 remedy = f"{LOCATIONS_FILE} names it; to use another: expgrid init --grid FILE"
             raise UserError(f"{name}: not found; {remedy}")
-        return cls(project, Path(os.path.abspath(name)))
+        return cls(project, Path(os.path.abspath(project / os.path.expanduser(name))))
 
     @property
     def name(self) -> str:
@@ -75,8 +79,9 @@ class Source:
 class Grid:
     """Runs and tasks are worked out on first use, since versions may read large inputs."""
 
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, *, is_for_reading: bool = False) -> None:
+        """For reading results, files that are not here count as what the records last saw."""
+        self.source, self.is_for_reading = source, is_for_reading
         self.document = source.read()
         self.file = validate(self.document, GridFile)
         self.stages = compile_stages(self.file, self.document)
@@ -89,6 +94,7 @@ class Grid:
             raise self.document.error(("results",), problem)
         self.hasher = InputHasher(str(source.project), str(self.results))
         self.defaults = Defaults(self.file, self.document, Store(self.results))
+        self.absent_inputs = RecordedInputs(Store(self.results))
 
     def on_code_change(self, stage: CompiledStage) -> CodePolicy:
         return stage.settings.on_code_change or self.file.on_code_change
@@ -148,10 +154,19 @@ class Grid:
             raise self.document.error(location, "only leaves files out; list a folder as well")
         for index, typed in listed:
             try:
-                found = self.hasher.identify(typed, task.excluded)
+                pattern, digest = self._identify(typed, task.excluded)
             except MissingInput as error:
                 raise self.document.error((*location, index), str(error)) from None
-            task.inputs[found.pattern] = found.digest
+            task.inputs[pattern] = digest
+
+    def _identify(self, typed: str, excluded: tuple[str, ...]) -> tuple[str, str]:
+        """The input's pattern and digest."""
+        if not self.is_for_reading:
+            return self.hasher.identify(typed, excluded)[:2]
+        if (pattern := self.hasher.relative(typed), excluded) not in self.absent_inputs:
+            with suppress(MissingInput):
+                return self.hasher.identify(typed, excluded)[:2]
+        return pattern, self.absent_inputs.digest(pattern, excluded)
 
     def _exclusion(self, typed: str) -> str:
         pattern = self.hasher.relative(typed.strip())

@@ -199,14 +199,35 @@ class Override(Section):
     """Resources to set for those runs, by stage."""
 
 
+def split_direction(typed: str) -> tuple[str, bool | None]:
+    """The metric, and whether lower is better if min: or max: says so."""
+    prefix, _, rest = typed.partition(":")
+    return (rest, prefix == "min") if rest and prefix in ("min", "max") else (typed, None)
+
+
 class Report(Section):
-    metric: Text | None = None
-    """The metric that tables show first."""
+    metric: Many[Text] | None = None
+    """The metric that tables show, or a list of them, the main one first. min: or max: before a
+    name says which way is better."""
     lower_is_better: bool = False
-    """Whether the best value is the lowest."""
+    """Whether the best value of the main metric is the lowest."""
     select_on: Text | None = None
     """The metric by which each experiment's best variant is picked. Put min: or max: before it
     if its direction differs from the main metric's."""
+
+    @property
+    def metrics(self) -> list[str]:
+        return [typed for typed in self.metric or () if typed]
+
+    @property
+    def names(self) -> list[str]:
+        """Of its metrics, without min: or max:."""
+        return [split_direction(typed)[0] for typed in self.metrics]
+
+    @property
+    def main_is_lower(self) -> bool:
+        own = split_direction(self.metrics[0])[1] if self.metrics else None
+        return self.lower_is_better if own is None else own
 
 
 class GridFile(Section):

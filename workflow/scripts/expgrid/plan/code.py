@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from operator import attrgetter
 
 from expgrid.grid.load import Grid
 from expgrid.hook.kinds import CODE, examine
@@ -46,12 +47,16 @@ class CodeState:
         ids = {i for unit in units for attempt in unit.history for i in attempt.code or ()}
         self.uses: dict[str, Use | None] = {i: self.archive.use(i) for i in sorted(ids)}
         """None for one that is missing."""
+        self.absent = self._last_seen_of_absent(grid) if grid.is_for_reading else {}
+        """The files that a reader was not given, each with its latest fingerprint on record."""
+        self._now |= self.absent
         found = ((i, list(self._changes_of(use))) for i, use in self.uses.items() if use)
         self._changed_uses = {use_id: changes for use_id, changes in found if changes}
         self.outdated: dict[Unit, frozenset[str]] = self._mark() if self._changed_uses else {}
         """The finished units that are, with the files: their own, and those of what they read."""
-        self._digests.save()
-        self._meanings.save()
+        if not grid.is_for_reading:
+            self._digests.save()
+            self._meanings.save()
 
     def changes(self, unit: Unit) -> list[Change]:
         """Of the files that it has used itself, finished or not, less those that are accepted."""
@@ -95,6 +100,22 @@ class CodeState:
         """All that its answers depend on, besides the records."""
         missing = [use_id for use_id, use in self.uses.items() if use is None]
         return [self._changed_uses, missing, self.archive.ids("accepted")]
+
+    def _last_seen_of_absent(self, grid: Grid) -> dict[str, str]:
+        """Where all the code is gone, or the data, that is no edit. One file among others is."""
+        attempts = (attempt for unit in self._units for attempt in counted_attempts(unit))
+        last_used = {
+            i: a.started for a in sorted(attempts, key=attrgetter("started")) for i in a.code or ()
+        }
+        seen: dict[str, str] = {}
+        for use_id in sorted(last_used, key=last_used.__getitem__):
+            seen.update((self.uses[use_id] or {}).get("files", ()))
+        paths = [path for path in seen if path != grid.source.name and not self.is_written(path)]
+        here = {path for path in paths if self._fingerprint(path) != GONE}
+        has_code = any(path.endswith(CODE) for path in here)
+        has_data = not (grid.absent_inputs.patterns or all(path.endswith(CODE) for path in here))
+        gone = (path for path in paths if path not in here)
+        return {p: seen[p] for p in gone if not (has_code if p.endswith(CODE) else has_data)}
 
     def _mark(self) -> dict[Unit, frozenset[str]]:
         marks: dict[Unit, frozenset[str]] = {}

@@ -46,6 +46,11 @@ class Plan:
     def code(self) -> CodeState:
         return CodeState(self.grid, self.units)
 
+    @cached_property
+    def absent(self) -> list[str]:
+        """The inputs and code that a reader does not have, and that count as last recorded."""
+        return sorted({*self.grid.absent_inputs.patterns, *self.code.absent})
+
     def unit(self, task: Task) -> Unit:
         return self._unit_of[task.version]
 

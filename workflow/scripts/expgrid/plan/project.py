@@ -22,9 +22,9 @@ from expgrid.store.folder import Store
 
 
 class Project:
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: Options, *, is_for_reading: bool = False) -> None:
         self.options = options
-        self.grid = Grid(source)
+        self.grid = Grid(source, is_for_reading=is_for_reading)
         self.root = source.project
         self.site = choose_site(source.project, options.site)
         self.warnings = self.site.check(self.grid)

@@ -12,18 +12,14 @@ from expgrid.plan.unit import Unit
 from expgrid.quantities import count
 from expgrid.report.text import printable
 
+UNACCEPTED = "These are results from before an edit of inputs, which are not yet accepted."
 _MOST_FILES = 8
 
 
 def code_lines(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
     code = plan.code
-    if marked := [unit for unit in units if unit in code.outdated] if code.outdated else []:
-        stages = Counter(task.stage.name for unit in marked for task in unit.tasks)
-        paths = sorted(frozenset().union(*{code.outdated[unit] for unit in marked}))
-        yield printable(
-            f"{count(stages.total(), 'finished task')} outdated by changes to "
-            f"{abridge(paths, _MOST_FILES)} ({', '.join(f'{n:,} {s}' for s, n in stages.items())})."
-        )
+    if line := outdated_line(plan, units):
+        yield line
         yield "  See `expgrid diff`; then `expgrid accept` them, or `expgrid reset --outdated`."
     unseen = {i for i, use in code.uses.items() if use is None or use.get("is_unseen")}
     if names := _users(unseen, units):
@@ -37,6 +33,25 @@ def code_lines(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
             f"Tasks read too many files in {abridge(sorted(folders))} to follow them. "
             "To notice changes there, list it under inputs."
         )
+
+
+def outdated_line(plan: Plan, units: Sequence[Unit]) -> str | None:
+    outdated = plan.code.outdated
+    if not (marked := [unit for unit in units if unit in outdated] if outdated else []):
+        return None
+    stages = Counter(task.stage.name for unit in marked for task in unit.tasks)
+    paths = sorted(frozenset().union(*{outdated[unit] for unit in marked}))
+    return printable(
+        f"{count(stages.total(), 'finished task')} outdated by changes to "
+        f"{abridge(paths, _MOST_FILES)} ({', '.join(f'{n:,} {s}' for s, n in stages.items())})."
+    )
+
+
+def absence_line(plan: Plan) -> str | None:
+    if not plan.absent:
+        return None
+    names = printable(abridge(plan.absent, _MOST_FILES))
+    return f"Not here, so edits since the last launch cannot be seen: {names}."
 
 
 def waiting_line(waiting: Sequence[Carried]) -> str | None:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterable
 
 from expgrid.report.metrics import as_metric
+from expgrid.report.text import encodable
 
 # Spreadsheets in East Asian locales take the full-width forms too.
 _FORMULA_STARTS = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
@@ -18,7 +19,7 @@ def to_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     writer.writerow(map(as_cell, header))
     writer.writerows(map(as_cell, row) for row in rows)
-    return text.getvalue().encode(errors="replace").decode()  # JSON can spell half a surrogate pair
+    return encodable(text.getvalue())
 
 
 def as_cell(value: object) -> str:

@@ -14,7 +14,6 @@ from expgrid.plan.project import Project
 from expgrid.report.code_lines import waiting_line
 from expgrid.report.freshness import TABLES, is_shown, save_receipt, sources
 from expgrid.report.measurements import Measurements
-from expgrid.report.results import runs_csv, summary_csv
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.links import Links
@@ -41,6 +40,8 @@ def refresh_links(plan: Plan) -> None:
 
 def write_tables(measurements: Measurements) -> list[str]:
     """Returns the paths of the files in results/tables."""
+    from expgrid.report.results import runs_csv, summary_csv  # pandas takes a while to import
+
     runs, summary, page = (f"{measurements.plan.store.results}/{name}" for name in TABLES)
     tables = {runs: runs_csv(measurements), summary: summary_csv(measurements)}
     try:

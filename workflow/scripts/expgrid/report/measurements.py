@@ -1,25 +1,25 @@
-"""What each run measured: the names of the metrics, their values, and samples of replicas."""
+"""What each run measured: the names of the metrics, and their values."""
 
 from __future__ import annotations
 
 import math
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from expgrid.errors import UserError, abridge, suggest
+from expgrid.grid.load import Grid
 from expgrid.grid.runs import Run
 from expgrid.grid.stages import CompiledStage
 from expgrid.plan.inventory import State
 from expgrid.plan.plan import Plan
 from expgrid.plan.unit import Unit
 from expgrid.report.endings import troubled_sources
-from expgrid.report.lineage import Differences, Lineage, Lineages
-from expgrid.report.metrics import Metric, is_number, read_metrics
+from expgrid.report.lineage import Lineages
+from expgrid.report.metrics import Metric, read_metrics
 from expgrid.report.states import worst
+from expgrid.report.text import printable
 
 RUN_COLUMNS = ("run", "experiment", "variant", "replica", "state", "note")
 SUMMARY_COLUMNS = ("metric", "mean", "std", "n", "expected", "note")
@@ -35,90 +35,53 @@ class Reporter(NamedTuple):
         return self.stage if self.copy is None else f"{self.stage}.{self.copy}"
 
 
-@dataclass
-class Sample:
-    """One metric over some runs. Only finite numbers are among its values."""
-
-    expected: int
-    runs: list[Run] = field(default_factory=list)
-    values: list[float] = field(default_factory=list)
-    left_out: Counter[str] = field(default_factory=Counter)
-    """Why the others have no value: their state, or NaN, infinite, missing or malformed."""
-    lineages: set[Lineage] = field(default_factory=set)
-    differences: Differences = field(default_factory=Differences)
-    """Between its replicas."""
-    outdated: set[str] = field(default_factory=set)
-    """The files that have changed since."""
-    mixed: set[str] = field(default_factory=set)
-    """The files and packages that changed between the slices of a task."""
-    troubled: set[str] = field(default_factory=set)
-    """The tasks that crashed, were killed or saved nothing after their last warning."""
-
-    @cached_property
-    def mean(self) -> float | None:
-        if len(set(self.values)) < 2:  # exactly, so that the deviation is 0
-            return self.values[0] if self.values else None
-        try:
-            return statistics.fmean(self.values)
-        except OverflowError:  # a loss that has diverged
-            return statistics.mean(self.values)
-
-    @property
-    def std(self) -> float | None:
-        if self.mean is None or len(self.values) < 2:
-            return None
-        deviations = (value - self.mean for value in self.values)
-        return math.hypot(*deviations) / math.sqrt(len(self.values) - 1)
-
-    @property
-    def note(self) -> str:
-        notes = [f"{n} {flaw}" for flaw, n in self.left_out.items()]
-        remarks = {
-            "outdated": sorted(self.outdated),
-            "replicas ran different scripts": self.differences.files,
-            "replicas ran different releases": self.differences.packages,
-            "slices ran different code": sorted(self.mixed),
-            "may not have saved after the warning": sorted(self.troubled),
-        }
-        notes += [f"{words}: {', '.join(names)}" for words, names in remarks.items() if names]
-        return "; ".join(notes)
-
-
 class Measurements:
     def __init__(self, plan: Plan, remark: str | None = None) -> None:
         """`remark` is for every table to carry."""
         self.plan, self.grid, self.remark = plan, plan.grid, remark
-        self.units_of = _units_by_run(plan)
+        self.units_of = units_by_run(plan)
         self._measured = {
             unit: read_metrics(unit) for unit in plan.units if _standing(unit) == "done"
         }
         self.lineages = Lineages(plan)
-        self._troubled = troubled_sources(plan.units)
-        taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS}
-        self.axes = {a: f"axis.{a}" if a in taken else a for a in sorted(self.grid.file.axes)}
-        """The column of each axis."""
+        self.troubled = troubled_sources(plan.units)
+        self.unread = {
+            unit: f"{unit}: {own.problem}"
+            for unit, own in self._measured.items()
+            if own.problem and not own.values
+        }
+        """The finished tasks whose metrics could not be read, each with the file and the cause."""
+        self.axes = axis_columns(self.grid)
         self._keys = self._reported_keys()
         self.metrics = self._name_metrics(self._keys)
         """For each metric's name, who reports it and its key there."""
-        self.awaited = self.grid.file.report.metric
-        """The grid's main metric, while nothing has reported it. Tables show it with n = 0."""
-        if self.awaited and not self._candidates(self.awaited):
-            self._keys[self._likely_reporter(self.awaited)].append(self.awaited)
-            self.metrics = self._name_metrics(self._keys)
-        else:
-            self.awaited = None
+        self.awaited = [name for name in self.grid.file.report.names if not self.candidates(name)]
+        """The grid's metrics that nothing has reported yet. Tables show them with n = 0."""
+        for name in dict.fromkeys(self.awaited):
+            self._keys[self._likely_reporter(name)].append(name)
+        self.metrics = self._name_metrics(self._keys)
 
     def find(self, typed: str, where: str) -> str:
         """The name of the metric that a user means. STAGE.KEY always works."""
-        if len(names := self._candidates(typed)) == 1:
+        if len(names := self.candidates(typed)) == 1:
             return names[0]
         if names:
             problem = f'several stages report "{typed}"; write one of: {abridge(names, 8)}'
         else:
-            known = [name for name in self.metrics if name != self.awaited]
+            known = [name for name in self.metrics if name not in self.awaited]
             remedy = suggest(typed, known) if known else "nor any other metric, so far"
             problem = f'no finished task reports "{typed}"; {remedy}'
-        raise UserError(f"{where}: {problem}")
+        raise UserError(f"{where}: {problem}" if names else self.with_causes(f"{where}: {problem}"))
+
+    def candidates(self, typed: str) -> list[str]:
+        if typed in self.metrics:
+            return [typed]
+        return [name for name, (r, key) in self.metrics.items() if typed in (key, f"{r}.{key}")]
+
+    def with_causes(self, absence: str) -> str:
+        """A message that some metric is absent, followed by what could not be read."""
+        causes = abridge(map(printable, self.unread.values()))
+        return f"{absence}\nNot read: {causes}." if causes else absence
 
     def value(self, run: Run, metric: str) -> Metric | None:
         reporter, key = self.metrics[metric]
@@ -130,27 +93,15 @@ class Measurements:
         """The metrics that are not just text, such as the path of the best checkpoint."""
         return [metric for metric in self.metrics if not self._is_text(metric)]
 
-    def sample(self, metric: str, runs: Iterable[Run]) -> Sample:
-        reporter = self.metrics[metric][0]
-        # A task that several runs share is one measurement, not several.
-        by_unit: dict[Unit, Run] = {}
-        for run in runs:
-            if unit := self.units_of[run].get(reporter):
-                by_unit.setdefault(unit, run)
-        sample = Sample(len(by_unit))
-        for unit, run in by_unit.items():
-            if is_number(value := self.value(run, metric)):
-                sample.runs.append(run)
-                sample.values.append(float(value))
-                sample.lineages.add(self.lineages.of(unit))
-                sample.outdated.update(self.plan.code.outdated.get(unit, ()))
-                sample.mixed.update(self.lineages.between_any_slices(unit))
-                sample.troubled.update(self._troubled.get(unit, ()))
-            else:
-                sample.left_out[self._flaw(unit, value)] += 1
-        if len(sample.lineages) > 1:
-            sample.differences = self.lineages.among(sample.lineages)
-        return sample
+    def flaw(self, unit: Unit, value: Metric | None) -> str:
+        """Why it is not a finite number."""
+        if unit not in self._measured:
+            return _standing(unit)
+        if value is None:
+            return "malformed" if self._measured[unit].is_malformed else "missing"
+        if isinstance(value, str):
+            return "missing" if value == "null" else "malformed"
+        return "NaN" if math.isnan(value) else "infinite"
 
     def gaps(self, reporter: Reporter, unit: Unit) -> str:
         """What a finished task should have reported, and has not."""
@@ -192,11 +143,6 @@ class Measurements:
         uses.update(f"{reporter}.{key}" for reporter, key in pairs)
         return {f"{r}.{key}" if uses[key] > 1 else key: (r, key) for r, key in pairs}
 
-    def _candidates(self, typed: str) -> list[str]:
-        if typed in self.metrics:
-            return [typed]
-        return [name for name, (r, key) in self.metrics.items() if typed in (key, f"{r}.{key}")]
-
     def _likely_reporter(self, metric: str) -> Reporter:
         def likelihood(reporter: Reporter) -> tuple[bool, bool, int]:
             is_named = metric.startswith(f"{reporter}.")
@@ -206,20 +152,11 @@ class Measurements:
 
     def _is_text(self, metric: str) -> bool:
         reporter, key = self.metrics[metric]
-        if key in self._patterns(reporter) or {metric, key} & {self.grid.file.report.metric}:
+        if key in self._patterns(reporter) or {metric, key} & {*self.grid.file.report.names}:
             return False  # the user expects a number, and should see that it is malformed
         values = (self.value(run, metric) for run in self.grid.runs)
         kinds = {isinstance(value, str) for value in values if value not in (None, "null")}
         return kinds == {True}
-
-    def _flaw(self, unit: Unit, value: Metric | None) -> str:
-        if unit not in self._measured:
-            return _standing(unit)
-        if value is None:
-            return "malformed" if self._measured[unit].is_malformed else "missing"
-        if isinstance(value, str):
-            return "missing" if value == "null" else "malformed"
-        return "NaN" if math.isnan(value) else "infinite"
 
 
 def _standing(unit: Unit) -> State:
@@ -229,7 +166,13 @@ def _standing(unit: Unit) -> State:
     return unit.state
 
 
-def _units_by_run(plan: Plan) -> dict[Run, dict[Reporter, Unit]]:
+def axis_columns(grid: Grid, further: Iterable[str] = ()) -> dict[str, str]:
+    """The column of each axis, beside those of runs, of the summary and any further ones."""
+    taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS, *further}
+    return {axis: f"axis.{axis}" if axis in taken else axis for axis in sorted(grid.file.axes)}
+
+
+def units_by_run(plan: Plan) -> dict[Run, dict[Reporter, Unit]]:
     by_stage: dict[str, dict[Run, list[Unit]]] = {stage: {} for stage in plan.grid.stages}
     for task in plan.grid.tasks:
         unit, units_of = plan.unit(task), by_stage[task.stage.name]

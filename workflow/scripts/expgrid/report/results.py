@@ -1,4 +1,4 @@
-"""The grid's results as CSV: a row per run, and a summary over replicas."""
+"""The grid's results in full: a row per run, and a summary over replicas."""
 
 from __future__ import annotations
 
@@ -8,10 +8,20 @@ from expgrid.grid.runs import Run, value_text
 from expgrid.report.csv_text import to_csv
 from expgrid.report.endings import stall
 from expgrid.report.measurements import RUN_COLUMNS, SUMMARY_COLUMNS, Measurements
+from expgrid.report.samples import take_samples
 from expgrid.report.states import worst
 
 
 def runs_csv(measurements: Measurements) -> str:
+    columns = run_columns(measurements)
+    return to_csv(columns, zip(*columns.values(), strict=True))
+
+
+def summary_csv(measurements: Measurements) -> str:
+    return to_csv(*summary_table(measurements))
+
+
+def run_columns(measurements: Measurements) -> dict[str, list[object]]:
     """Cells hold what the user typed or the command wrote."""
     runs, axes = measurements.grid.runs, measurements.axes
     columns: dict[str, list[object]] = {
@@ -35,10 +45,11 @@ def runs_csv(measurements: Measurements) -> str:
         columns[metric] = [measurements.value(run, metric) for run in runs]
     columns["run"] = [run.name for run in runs]
     columns["note"] = [_note(measurements, run) for run in runs]
-    return to_csv(columns, zip(*columns.values(), strict=True))
+    return columns
 
 
-def summary_csv(measurements: Measurements) -> str:
+def summary_table(measurements: Measurements) -> tuple[list[str], list[tuple[object, ...]]]:
+    """Its header and rows."""
     groups: dict[tuple[str, ...], list[Run]] = defaultdict(list)
     for run in measurements.grid.runs:
         groups[run.experiment, run.variant, *run.axes.values()].append(run)
@@ -46,17 +57,18 @@ def summary_csv(measurements: Measurements) -> str:
     releases = {
         stage: _differing_releases(measurements, stage) for stage in measurements.grid.stages
     }
-    rows = []
-    for group, runs in groups.items():
+    samples = take_samples(measurements, measurements.numeric, list(groups.values()))
+    rows: list[tuple[object, ...]] = []
+    for position, group in enumerate(groups):
         for metric in measurements.numeric:
-            sample = measurements.sample(metric, runs)
+            sample = samples[metric][position]
             if not sample.expected:  # the experiment skips the stage
                 continue
             figures = (sample.mean, sample.std, len(sample.values), sample.expected)
             is_news = sample.values and not sample.differences.packages
             across = releases[measurements.metrics[metric][0].stage] if is_news else ""
             rows.append((*group, metric, *figures, "; ".join(filter(None, (sample.note, across)))))
-    return to_csv(["experiment", "variant", *measurements.axes.values(), *SUMMARY_COLUMNS], rows)
+    return ["experiment", "variant", *measurements.axes.values(), *SUMMARY_COLUMNS], rows
 
 
 def _differing_releases(measurements: Measurements, stage: str) -> str:

@@ -21,5 +21,10 @@ def printable(text: str) -> str:
     )
 
 
+def encodable(text: str) -> str:
+    """JSON can spell half a surrogate pair, which neither a file nor a DataFrame can hold."""
+    return text.encode(errors="replace").decode()
+
+
 def shorten(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 1]}…"

@@ -63,6 +63,13 @@ class Meanings(_Cache):
         # Syntax trees differ between releases of Python, so no record holds one of these.
         super().__init__(results, f"{purpose}-{sys.implementation.cache_tag}")
         self._archive = CodeArchive(results)
+        self._unread: set[str] = set()
+
+    def save(self) -> None:
+        """Only now does it write, so only now are damaged copies discarded."""
+        while self._unread:
+            self._archive.content(self._unread.pop())
+        super().save()
 
     def of(self, path: str, digest: str, location: str | None = None) -> str:
         """The content is that of the file at `location`, or else the archive's."""
@@ -70,6 +77,7 @@ class Meanings(_Cache):
             return digest
         if not (meaning := self._asked.get(digest) or self._saved.get(digest)):
             if (source := self._source(digest, location)) is None:
+                self._unread.add(digest)
                 return digest
             meaning = _meaning(source) or digest
         self._asked[digest] = meaning
@@ -79,7 +87,7 @@ class Meanings(_Cache):
         with suppress(OSError):
             if location and (found := examine(location))[0] == digest:
                 return found[1]
-        return self._archive.content(digest)
+        return self._archive.content(digest, discard_damaged=False)
 
 
 def _meaning(source: bytes) -> str | None:

@@ -84,13 +84,14 @@ class CodeArchive:
                 self.keep(content, mode)
         return digest
 
-    def content(self, digest: str) -> bytes | None:
+    def content(self, digest: str, *, discard_damaged: bool = True) -> bytes | None:
         """None if it was never kept, or is damaged."""
         for path in self._spared.paths(f"files/{digest}"):
             with suppress(FileNotFoundError, PermissionError):
                 if digest_of(content := files.read_bytes(path)) == digest:
                     return content
-                files.discard(path)  # so that it is kept again
+                if discard_damaged:
+                    files.discard(path)  # so that it is kept again
         return None
 
     def add_use(self, use: Use) -> str:

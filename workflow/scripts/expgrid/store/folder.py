@@ -25,6 +25,7 @@ class Acceptance(NamedTuple):
     definition: str
     execution: str
     inputs: dict[str, str] | None
+    time: float
 
 
 class Store:
@@ -76,7 +77,8 @@ class Store:
                 version, _, execution = name.removesuffix(_ACCEPTED).partition("-")
                 content = files.read_json(path) or {}
                 definition, inputs = content.get("definition", ""), content.get("inputs")
-                found.append(Acceptance(path, version, definition, execution, inputs))
+                when = content.get("time", 0)
+                found.append(Acceptance(path, version, definition, execution, inputs, when))
         return found
 
     def retire(self, execution: Execution, version: str, *, is_outdated: bool = False) -> None:

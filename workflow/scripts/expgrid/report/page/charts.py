@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from expgrid.report.tables.layout import Layout, Section
-from expgrid.report.tables.pivot import Cell, Pivot
+from expgrid.report.tables.cells import Cell
+from expgrid.report.tables.layout import Layout
+from expgrid.report.tables.pivot import Pivot
+from expgrid.report.tables.sections import Section
 from expgrid.report.text import printable, shorten
 
 _OUTLYING = 0.03  # of the cells at either end, which would leave the others all one colour

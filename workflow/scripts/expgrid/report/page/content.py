@@ -25,9 +25,11 @@ from expgrid.report.overview.matrix import progress_matrix, states_by_stage
 from expgrid.report.overview.usage import spans, usage_line
 from expgrid.report.page.charts import heat_map, replica_panels
 from expgrid.report.page.timeline import timeline
-from expgrid.report.tables.layout import Layout, Table
+from expgrid.report.tables.joining import lay_out
+from expgrid.report.tables.layout import Layout
 from expgrid.report.tables.pivot import Pivot
-from expgrid.report.tables.request import Request, make_request
+from expgrid.report.tables.request import Request, make_request, make_requests
+from expgrid.report.tables.sections import Table
 from expgrid.report.text import printable
 
 # Beyond these a page is slow to write and of no use to read. It says what it leaves out.
@@ -84,14 +86,12 @@ def _title(source: Source) -> str:
 
 def _results(measurements: Measurements) -> dict[str, Any]:
     try:
-        request = make_request(measurements)
+        requests = make_requests(measurements)
     except UserError as error:
         return {"problem": printable(str(error))}
-    report = measurements.grid.file.report
-    if report.metric is None and "lower_is_better" not in report.model_fields_set:
-        request = replace(request, lower_is_better=None)
-    pivot = Pivot(measurements, request, measurements.grid.runs)
-    if (size := sum(1 for _ in pivot.cells())) > _MOST_CELLS:
+    pivots = [Pivot(measurements, request, measurements.grid.runs) for request in requests]
+    pivot, request = pivots[0], requests[0]
+    if (size := sum(1 for own in pivots for _ in own.cells())) > _MOST_CELLS:
         return {"problem": f"The table has {size:,} cells: see summary.csv, or `expgrid table`."}
     layout = Layout(pivot)
     has_few_points = sum(cell.n for _, cell in pivot.cells()) <= _MOST_POINTS
@@ -99,7 +99,7 @@ def _results(measurements: Measurements) -> dict[str, Any]:
     return {
         "problem": None,
         "metric": printable(request.metric),
-        "table": layout.table(),
+        "table": lay_out(pivots),
         "heat": heat_map(pivot, layout),
         "panels": replica_panels(pivot, layout) if has_few_points else None,
         "others": others,
@@ -121,8 +121,7 @@ def _other_tables(measurements: Measurements, main: Request) -> tuple[dict[str, 
     room = max(_MOST_VALUES_IN_OTHER_TABLES // len(runs), len(requests))
     can_pick = bool(criterion and criterion.metric)
     for metric in metrics[: (shown := room - len(requests))]:
-        request = make_request(measurements, metric=metric, all_variants=not can_pick)
-        requests[metric] = replace(request, lower_is_better=None)  # the grid does not say
+        requests[metric] = make_request(measurements, metric=metric, all_variants=not can_pick)
     tables, left_out = {}, metrics[shown:]
     for name, request in requests.items():
         pivot = Pivot(measurements, request, runs)

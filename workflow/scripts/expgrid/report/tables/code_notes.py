@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from expgrid.errors import abridge
-from expgrid.report.measurements import Sample
+from expgrid.report.samples import Sample
 from expgrid.report.tables.pivot import Pivot
 
 DIFFERENT_CODE, OUTDATED, TROUBLED = MARKS = "‡", "§", "¶"
@@ -25,6 +25,7 @@ def code_notes(pivot: Pivot) -> Iterator[str]:
     mixed = {name for sample in samples for name in sample.mixed}
     troubled = {name for sample in samples for name in sample.troubled}
     remarks = {
+        "Not read": {cause for sample in samples for cause in sample.unread},
         f"{OUTDATED} Outdated, by changes to": {path for s in samples for path in s.outdated},
         f"{DIFFERENT_CODE} Replicas ran different scripts": files,
         f"{DIFFERENT_CODE} Replicas ran different package releases": packages,
@@ -38,5 +39,4 @@ def code_notes(pivot: Pivot) -> Iterator[str]:
             yield f"{words}: {abridge(sorted(names), _MOST_NAMES)}."
     if overall.has_gaps:
         yield "Not all the code of these results is on record; see `expgrid status`."
-    if pivot.remark:
-        yield pivot.remark
+    yield from filter(None, (pivot.remark, pivot.absence))

@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterator
+from itertools import accumulate, pairwise
 
 from expgrid.report.tables.code_notes import DIFFERENT_CODE, OUTDATED, TROUBLED
-from expgrid.report.tables.layout import PROVISIONAL, Entry, Section, Table
+from expgrid.report.tables.layout import PROVISIONAL
+from expgrid.report.tables.sections import Entry, Section, Table
 
 _REPLACEMENTS = str.maketrans(
     {
@@ -62,6 +64,8 @@ def _tabular(section: Section) -> Iterator[str]:
     yield f"% {section.title}"
     yield rf"\begin{{tabular}}{{{'l' * (len(section.corner) + len(section.headings))}}}"
     yield r"\toprule"
+    if section.spans:
+        yield from _spans(section)
     yield _row([escape(heading) for heading in (*section.corner, *section.headings)])
     widths = section.number_widths()
     for group in section.groups:
@@ -70,6 +74,13 @@ def _tabular(section: Section) -> Iterator[str]:
             yield _row([*map(escape, row.labels), *map(_entry, row.entries, widths)])
     yield r"\bottomrule"
     yield r"\end{tabular}"
+
+
+def _spans(section: Section) -> Iterator[str]:
+    cells = [rf"\multicolumn{{{width}}}{{c}}{{{escape(name)}}}" for name, width in section.spans]
+    yield _row([""] * len(section.corner) + cells)
+    ends = accumulate((width for _, width in section.spans), initial=len(section.corner))
+    yield " ".join(rf"\cmidrule(lr){{{before + 1}-{last}}}" for before, last in pairwise(ends))
 
 
 def _row(cells: list[str]) -> str:
@@ -86,8 +97,9 @@ def _entry(entry: Entry, number_width: int) -> str:
         math = rf"\mathbf{{{math}}}" if entry.is_bold else math
         marks = "".join(_MARKS[mark] for mark in entry.marks)
         words.append(f"${math}{{}}^{{{marks}}}$" if marks else f"${math}$")
-    if entry.n is not None:
-        words.append(rf"{{\scriptsize ($n={entry.n}$)}}")
+    counts = [f"$n={entry.n}$"] * (entry.n is not None)
+    if counts := counts + [f"{entry.diverged} diverged"] * bool(entry.diverged):
+        words.append(rf"{{\scriptsize ({', '.join(counts)})}}")
     return " ".join(filter(None, words))
 
 

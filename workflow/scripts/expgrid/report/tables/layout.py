@@ -1,4 +1,4 @@
-"""Arrange a pivot's numbers in rows and columns, the same for every format."""
+"""Arrange a pivot's numbers in sections, with notes."""
 
 from __future__ import annotations
 
@@ -6,71 +6,19 @@ import math
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from expgrid.errors import abridge
+from expgrid.quantities import count
+from expgrid.report.tables.cells import Block, Cell, Column
 from expgrid.report.tables.code_notes import code_marks, code_notes
-from expgrid.report.tables.pivot import Block, Cell, Column, Pivot
+from expgrid.report.tables.inference import Difference
+from expgrid.report.tables.pivot import Pivot
+from expgrid.report.tables.sections import Entry, Kind, Row, Section, Table
 from expgrid.report.text import printable
 
 PROVISIONAL = "†"
 _MOST_COLUMNS = 6  # of mean ± sd, across a page
 _FLAWS = ("failed", "blocked", "NaN", "infinite", "malformed", "missing")
-
-
-class Entry(NamedTuple):
-    """What one cell shows. Only `name` can hold the user's text."""
-
-    number: str = ""
-    spread: str = ""
-    interval: tuple[str, str] | None = None
-    name: str = ""
-    n: int | None = None
-    """Set where it is less than expected."""
-    marks: str = ""
-    is_bold: bool = False
-    mean: float | None = None
-
-    @property
-    def figures(self) -> str:
-        spread = f" ± {self.spread}" if self.spread else ""
-        return self.number + spread + (f" [{', '.join(self.interval)}]" if self.interval else "")
-
-    @property
-    def remarks(self) -> str:
-        count = "" if self.n is None else f"(n={self.n})"
-        return f"{self.marks} {count}".rstrip() if self.number else count + self.marks
-
-
-class Row(NamedTuple):
-    labels: list[str]
-    entries: list[Entry]
-
-
-@dataclass
-class Section:
-    title: str
-    corner: list[str]
-    """The headings above the rows' labels."""
-    headings: list[str]
-    groups: list[list[Row]]
-    """A rule separates one from the next."""
-
-    @property
-    def rows(self) -> list[Row]:
-        return [row for group in self.groups for row in group]
-
-    def number_widths(self) -> list[int]:
-        """Of each column's longest number. Padded to that, the decimal points line up."""
-        columns = zip(*(row.entries for row in self.rows), strict=True)
-        return [max(len(entry.number) for entry in column) for column in columns]
-
-
-@dataclass
-class Table:
-    sections: list[Section]
-    notes: list[str]
 
 
 class Layout:
@@ -80,8 +28,7 @@ class Layout:
         """With `transpose` the models are the columns; by default, if that is the better fit."""
         self._pivot, self._request = pivot, pivot.request
         self._digits = _fitting_digits(pivot) if digits is None else digits
-        is_too_wide = len(pivot.values) > max(_MOST_COLUMNS, len(pivot.models))
-        self._is_transposed = is_too_wide if transpose is None else transpose
+        self._is_transposed = fits_better_transposed(pivot) if transpose is None else transpose
 
     def table(self) -> Table:
         sections = [self.results()]
@@ -89,6 +36,8 @@ class Layout:
             sections.append(self._picks())
         if self._request.baseline is not None and len(self._pivot.models) > 1:
             sections.append(self._differences(self._request.baseline))
+            if any(block.tests for block in self._pivot.blocks):
+                sections.append(self._tests(self._request.baseline))
         return Table(sections, [printable(note) for note in self._notes()])
 
     def number(self, value: float, sign: str = "-") -> str:
@@ -98,29 +47,35 @@ class Layout:
 
     def results(self) -> Section:
         request = self._request
-        title = f"{request.metric}: mean ± sd over replicas"
+        title, subject = f"{request.metric}: mean ± sd over replicas", request.metric
         if request.lower_is_better is not None:
-            title += f", {'lower' if request.lower_is_better else 'higher'} is better"
-        return self._section(title, self._results, self._pivot.models, self._pivot.columns)
+            direction = f"{'lower' if request.lower_is_better else 'higher'} is better"
+            title, subject = f"{title}, {direction}", f"{subject} ({direction})"
+        pivot = self._pivot
+        section = self._section("results", title, self._results, pivot.models, pivot.columns)
+        section.subject = printable(subject)
+        return section
 
     def _results(self, cells: dict[str, Cell]) -> dict[str, Entry]:
-        means = [cell.mean for cell in cells.values() if cell.mean is not None]
+        rivals = [cell for cell in cells.values() if cell.mean is not None or cell.diverged]
+        means = [cell.mean for cell in rivals if cell.mean is not None and not cell.diverged]
         best = None
-        if len(means) > 1 and self._request.lower_is_better is not None:
+        if means and len(rivals) > 1 and self._request.lower_is_better is not None:
             # Compared as printed: a reader could not tell why only one of two equals is bold.
             best = self.number(min(means) if self._request.lower_is_better else max(means))
         entries = {}
         for model, cell in cells.items():
             number = "" if cell.mean is None else self.number(cell.mean)
             spread = "" if (std := cell.sample.std) is None else self.number(std)
-            entry = Entry(number, spread, is_bold=number == best, mean=cell.mean)
+            is_best = number == best and not cell.diverged
+            entry = Entry(number, spread, is_bold=is_best, mean=cell.mean)
             entries[model] = _remarked(entry, cell)
         return entries
 
     def _picks(self) -> Section:
         def entries(cells: dict[str, Cell]) -> dict[str, Entry]:
             return {
-                model: Entry(name=cell.picked.removeprefix(f"{model}_"))
+                model: Entry(name=cell.picked.removeprefix(f"{model}_"), diverged=cell.diverged)
                 for model, cell in cells.items()
                 if cell.picked
             }
@@ -133,32 +88,59 @@ class Layout:
         title = f"Variants picked by the {best} mean {criterion.metric}"
         models = [model for model in pivot.models if model in swept]
         decided = {value for _, row in rows for value, cell in row.items() if cell.picked}
-        return self._section(title, entries, models, [v for v in pivot.values if v in decided])
+        values: list[Column] = [value for value in pivot.values if value in decided]
+        return self._section("picks", title, entries, models, values)
 
     def _differences(self, baseline: str) -> Section:
-        def entry(cell: Cell) -> Entry:
-            if cell.difference is None:
-                return Entry()
-            value, interval = cell.difference
-            if interval is None:
-                return Entry(self.number(value, "+"))
-            low, high = interval
-            return Entry(
-                self.number(value, "+"),
-                interval=(self.number(low, "+"), self.number(high, "+")),
-                is_bold=low > 0 or high < 0,
-            )
-
         def entries(cells: dict[str, Cell]) -> dict[str, Entry]:
-            return {model: _remarked(entry(cell), cell) for model, cell in cells.items()}
+            return {m: _remarked(self._difference(c.difference), c) for m, c in cells.items()}
 
-        level = f"{100 * self._request.confidence:g}%"
-        title = f"Difference from {baseline}, with Welch's {level} confidence interval"
+        title = f"Difference from {baseline}, with Welch's {self._level} confidence interval"
         models = [model for model in self._pivot.models if model != baseline]
-        return self._section(title, entries, models, self._pivot.columns)
+        return self._section("differences", title, entries, models, self._pivot.columns)
+
+    def _difference(self, difference: Difference | None) -> Entry:
+        if difference is None:
+            return Entry()
+        entry = Entry(self.number(difference.value, "+"))
+        if difference.interval is None:
+            return entry
+        low, high = difference.interval
+        interval = self.number(low, "+"), self.number(high, "+")
+        return entry._replace(interval=interval, is_bold=low > 0 or high < 0)
+
+    def _tests(self, baseline: str) -> Section:
+        pivot = self._pivot
+
+        def row(block: Block, model: str) -> Row:
+            test = block.tests[model]
+            both = (block.cells[name].items() for name in (model, baseline))
+            cells = [cell for own in both for value, cell in own if value is not None]
+            marks = "".join(sorted({mark for cell in cells for mark in _marks(cell)}))
+            gap = self._difference(test.difference)._replace(
+                is_bold=False, marks=marks, diverged=sum(cell.diverged for cell in cells)
+            )
+            is_significant = test.p_holm < 1 - self._request.confidence
+            p_values = Entry(_p_value(test.p)), Entry(_p_value(test.p_holm), is_bold=is_significant)
+            labels = [printable(label) for label in (*block.point, model)]
+            return Row(labels, [Entry(str(test.pairs)), gap, *p_values])
+
+        title = f"Paired t-test against {baseline} over the values of {pivot.across}"
+        return Section(
+            "tests",
+            printable(f"{title}, at the {self._level} level"),
+            [*self._request.axes[:-1], pivot.model_kind],
+            ["pairs", "difference", "p", "Holm's p"],
+            [[row(block, model) for model in block.tests] for block in pivot.blocks if block.tests],
+        )
+
+    @property
+    def _level(self) -> str:
+        return f"{100 * self._request.confidence:g}%"
 
     def _section(
         self,
+        kind: Kind,
         title: str,
         entries_of: Callable[[dict[str, Cell]], dict[str, Entry]],
         models: list[str],
@@ -171,7 +153,11 @@ class Layout:
             by_column = [entries_of(block.column(column)) for column in columns]
             if self._is_transposed:
                 rows = [
-                    Row([*point, self._heading(column)], [own.get(m, Entry()) for m in models])
+                    Row(
+                        [*point, self._heading(column)],
+                        [own.get(m, Entry()) for m in models],
+                        is_average=column is None,
+                    )
                     for column, own in zip(columns, by_column, strict=True)
                     if column is not None or block.averaged
                 ]
@@ -189,9 +175,11 @@ class Layout:
         if self._is_transposed:
             corner, headings = [*corner, pivot.across or "metric"], names
         else:
-            corner.append("experiment" if self._request.select_on else "variant")
+            corner.append(pivot.model_kind)
             headings = [self._heading(column) for column in columns]
-        return Section(printable(title), corner, headings, [group for group in groups if group])
+        return Section(
+            kind, printable(title), corner, headings, [group for group in groups if group]
+        )
 
     def _heading(self, column: Column) -> str:
         if column is None:
@@ -211,8 +199,14 @@ class Layout:
             if places := flawed.get(flaw):
                 names = abridge(name for name, _ in places)
                 yield f"Left out: {sum(n for _, n in places):,} {flaw}, in {names}."
+        if any(cell.diverged for _, cell in cells):
+            yield "A mean that leaves out diverged replicas (NaN or infinite) is never the best."
+        if pivot.passed_over:
+            yield f"Not picked, since replicas diverged: {abridge(pivot.passed_over)}."
         if any(cell.is_provisional for _, cell in cells):
             yield f"{PROVISIONAL} Picked while some replicas of some variants have no value."
+        if tests := sum(len(block.tests) for block in pivot.blocks):
+            yield f"Holm's correction is for {count(tests, 'test')} of one metric."
         yield from code_notes(pivot)
         yield from dict.fromkeys(filter(None, map(self._average_note, pivot.blocks)))
 
@@ -229,9 +223,21 @@ class Layout:
         return ""
 
 
+def _marks(cell: Cell) -> str:
+    return PROVISIONAL * cell.is_provisional + code_marks(cell.sample) if cell.n else ""
+
+
 def _remarked(entry: Entry, cell: Cell) -> Entry:
-    marks = PROVISIONAL * cell.is_provisional + code_marks(cell.sample)
-    return entry._replace(n=None if cell.is_complete else cell.n, marks=marks if cell.n else "")
+    n = None if cell.is_complete else cell.n
+    return entry._replace(n=n, marks=_marks(cell), diverged=cell.diverged)
+
+
+def _p_value(p: float) -> str:
+    return f"{p:.4f}" if p >= 0.0001 else f"{p:.1e}" if p else "0"
+
+
+def fits_better_transposed(pivot: Pivot) -> bool:
+    return len(pivot.values) > max(_MOST_COLUMNS, len(pivot.models))
 
 
 def _fitting_digits(pivot: Pivot) -> int:

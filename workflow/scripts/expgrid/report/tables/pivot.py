@@ -2,51 +2,38 @@
 
 from __future__ import annotations
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from expgrid.errors import UserError, suggest
 from expgrid.grid.runs import Run
+from expgrid.report.code_lines import absence_line
 from expgrid.report.lineage import Differences
-from expgrid.report.measurements import Measurements, Sample
-from expgrid.report.tables.intervals import Difference, welch_margin
+from expgrid.report.measurements import Measurements
+from expgrid.report.samples import Sample, take_samples
+from expgrid.report.tables.cells import Block, Cell, Column, add_averages
+from expgrid.report.tables.comparison import add_differences, add_paired_tests
 from expgrid.report.tables.request import Request
 
-Column = str | None
-"""A value of the axis that is spread out, or None for the average across them."""
 
-
-@dataclass
-class Cell:
-    sample: Sample
-    mean: float | None
-    n: int
-    """For an average, that of its least complete cell."""
-    picked: str | None = None
-    """The variant, where there was a choice."""
-    is_provisional: bool = False
-    """Whether results that are still missing could change that choice."""
-    difference: Difference | None = None
-
-    @property
-    def is_complete(self) -> bool:
-        return self.n == self.sample.expected
-
-
-@dataclass
-class Block:
-    """The cells at one value of each of the other axes. An excluded cell is absent."""
-
+class Place(NamedTuple):
     point: tuple[str, ...]
-    cells: dict[str, dict[Column, Cell]] = field(default_factory=dict)
-    """By model: a variant, or an experiment where variants are picked."""
-    averaged: int = 0
-    """How many values the average covers, if there is one."""
+    model: str
+    value: str
 
-    def column(self, column: Column) -> dict[str, Cell]:
-        return {model: row[column] for model, row in self.cells.items() if column in row}
+    def __str__(self) -> str:
+        return ".".join(filter(None, (self.model, *self.point, self.value)))
+
+
+class _Pick(NamedTuple):
+    variant: str | None = None
+    is_provisional: bool = False
+    diverged: int = 0
+
+
+_Groups = dict[Place, dict[str, list[Run]]]
+"""The runs of each variant, at each place."""
 
 
 class Pivot:
@@ -54,21 +41,29 @@ class Pivot:
         self._measurements, self.request = measurements, request
         self.across = request.axes[-1] if request.axes else None
         self.remark = measurements.remark
+        self.absence = absence_line(measurements.plan)
         self.compared: list[Sample] = []
         """Those of its cells, and those by which variants were picked."""
+        self.passed_over: list[str] = []
+        """The variants whose mean was better than the pick's, without their diverged replicas."""
         groups = self._group(runs)
-        self.models = list(dict.fromkeys(model for _, model, _ in groups))
-        present = {value for _, _, value in groups}
+        self.models = list(dict.fromkeys(place.model for place in groups))
+        present = {place.value for place in groups}
         self.values = [v for v in self._axis_values(self.across) if v in present]
         blocks: dict[tuple[str, ...], Block] = {}
-        for (point, model, value), variants in groups.items():
-            block = blocks.setdefault(point, Block(point))
-            block.cells.setdefault(model, {})[value] = self._cell(variants)
+        for place, cell in self._cells(groups):
+            block = blocks.setdefault(place.point, Block(place.point))
+            block.cells.setdefault(place.model, {})[place.value] = cell
         self.blocks = list(blocks.values())
-        for block in self.blocks:
-            _add_average(block)
+        add_averages(self.blocks)
         if request.baseline is not None:
-            self._compare(request.baseline, runs)
+            self._check_baseline(request.baseline, runs)
+            add_differences(self.blocks, request.baseline, request.confidence)
+            add_paired_tests(self.blocks, request.confidence)
+
+    @property
+    def model_kind(self) -> str:
+        return "experiment" if self.request.select_on else "variant"
 
     @property
     def columns(self) -> list[Column]:
@@ -85,19 +80,16 @@ class Pivot:
             for model, row in block.cells.items():
                 for value, cell in row.items():
                     if value is not None:
-                        yield ".".join(filter(None, (model, *block.point, value))), cell
+                        yield str(Place(block.point, model, value)), cell
 
     def _axis_values(self, axis: str | None) -> list[str]:
         return self._measurements.grid.file.axes[axis] if axis else [""]
 
-    def _group(
-        self, runs: Sequence[Run]
-    ) -> dict[tuple[tuple[str, ...], str, str], dict[str, list[Run]]]:
-        """The runs of each variant, by block, model and column."""
+    def _group(self, runs: Sequence[Run]) -> _Groups:
         request, measurements = self.request, self._measurements
         reporter = measurements.metrics[request.metric][0]
         stage = measurements.grid.stages[reporter.stage]
-        groups: dict[tuple[tuple[str, ...], str, str], dict[str, list[Run]]] = defaultdict(dict)
+        groups: _Groups = defaultdict(dict)
         for run in runs:
             if not (form := stage.of(run.experiment)) or reporter not in measurements.units_of[run]:
                 continue
@@ -105,88 +97,61 @@ class Pivot:
             if "experiment" in form.per:
                 model, variant = run.experiment if request.select_on else run.variant, run.variant
             *point, value = [run.axes[axis] for axis in request.axes] or [""]
-            groups[tuple(point), model, value].setdefault(variant, []).append(run)
+            groups[Place(tuple(point), model, value)].setdefault(variant, []).append(run)
         return groups
 
-    def _cell(self, variants: dict[str, list[Run]]) -> Cell:
-        runs = next(iter(variants.values()))
-        is_swept = bool(self._measurements.grid.file.experiments[runs[0].experiment].sweep)
-        picked, is_provisional = None, False
-        if len(variants) > 1:
-            picked, is_provisional = self._pick(variants)
-            runs = variants[picked] if picked else runs
-        elif self.request.select_on and is_swept and runs[0].variant in variants:
-            picked = runs[0].variant  # the others are excluded here
-        sample = self._measurements.sample(self.request.metric, runs)
-        self.compared.append(sample)
-        if is_provisional and not picked:  # never fall back on the reported metric
-            sample = Sample(sample.expected, left_out=sample.left_out)
-        return Cell(sample, sample.mean, len(sample.values), picked, is_provisional)
+    def _cells(self, groups: _Groups) -> Iterator[tuple[Place, Cell]]:
+        picks, metric = self._picks(groups), self.request.metric
+        shown = [own[picks[place].variant or next(iter(own))] for place, own in groups.items()]
+        samples = take_samples(self._measurements, [metric], shown)[metric]
+        self.compared += samples
+        for place, sample in zip(groups, samples, strict=True):
+            variant, is_provisional, diverged = picks[place]
+            if is_provisional and not variant:  # never fall back on the reported metric
+                sample = Sample(sample.expected, left_out=sample.left_out)
+            n, diverged = len(sample.values), max(diverged, sample.diverged)
+            yield place, Cell(sample, sample.mean, n, variant, is_provisional, diverged)
 
-    def _pick(self, variants: dict[str, list[Run]]) -> tuple[str | None, bool]:
-        """The best variant, of equals the first, and whether results are still missing."""
+    def _picks(self, groups: _Groups) -> dict[Place, _Pick]:
         criterion = self.request.select_on
-        if criterion is None or criterion.metric is None:
-            return None, True
-        samples = {
-            variant: self._measurements.sample(criterion.metric, runs)
-            for variant, runs in variants.items()
+        contested = {place: variants for place, variants in groups.items() if len(variants) > 1}
+        picks = {
+            place: _Pick(is_provisional=True) if place in contested else self._sole_pick(variants)
+            for place, variants in groups.items()
         }
-        self.compared += samples.values()
-        sign = 1 if criterion.lower_is_better else -1
-        losses = {v: sign * s.mean for v, s in samples.items() if s.mean is not None}
-        best = min(losses, key=losses.__getitem__, default=None)
-        return best, best is None or any(sample.left_out for sample in samples.values())
+        if contested and criterion and (metric := criterion.metric):
+            rivals = [runs for variants in contested.values() for runs in variants.values()]
+            samples = take_samples(self._measurements, [metric], rivals)[metric]
+            self.compared += samples
+            remaining = iter(samples)
+            for place, variants in contested.items():
+                own = {variant: next(remaining) for variant in variants}
+                picks[place] = self._best(place, own, criterion.lower_is_better)
+        return picks
 
-    def _compare(self, baseline: str, runs: Sequence[Run]) -> None:
+    def _sole_pick(self, variants: dict[str, list[Run]]) -> _Pick:
+        """A sweep's variant counts as picked where the others are excluded."""
+        run = next(iter(variants.values()))[0]
+        is_swept = self._measurements.grid.file.experiments[run.experiment].sweep
+        is_picked = self.request.select_on and is_swept and run.variant in variants
+        return _Pick(run.variant if is_picked else None)
+
+    def _best(self, place: Place, samples: dict[str, Sample], lower_is_better: bool) -> _Pick:
+        """The best mean, of equals the first, among the variants that diverged least often."""
+        sign = 1 if lower_is_better else -1
+        losses = {v: sign * own.mean for v, own in samples.items() if own.mean is not None}
+        if not losses:
+            return _Pick(is_provisional=True, diverged=min(s.diverged for s in samples.values()))
+        best = min(losses, key=lambda variant: (samples[variant].diverged, losses[variant]))
+        better = (variant for variant, loss in losses.items() if loss < losses[best])
+        self.passed_over += (str(place._replace(model=variant)) for variant in better)
+        is_provisional = any(own.left_out.total() > own.diverged for own in samples.values())
+        return _Pick(best, is_provisional, samples[best].diverged)
+
+    def _check_baseline(self, baseline: str, runs: Sequence[Run]) -> None:
         if baseline not in self.models:
             remedy = suggest(baseline, self.models)
             if self.request.select_on and any(run.variant == baseline for run in runs):
                 remedy = "name its experiment, or add --all-variants"
-            raise UserError(f'--baseline: "{baseline}" is not in the table; {remedy}')
-        for block in self.blocks:
-            for column, base in block.cells.get(baseline, {}).items():
-                for cell in block.column(column).values():
-                    if cell is not base and cell.mean is not None and base.mean is not None:
-                        gap = cell.mean - base.mean
-                        margin = welch_margin(cell.sample, base.sample, self.request.confidence)
-                        interval = None if margin is None else (gap - margin, gap + margin)
-                        cell.difference = Difference(gap, interval)
-
-
-def _add_average(block: Block) -> None:
-    """Only if every model has results for the same values: others would not be comparable."""
-    covered = {
-        model: {value: cell for value, cell in row.items() if cell.n}
-        for model, row in block.cells.items()
-    }
-    first, *others = covered.values()
-    if len(first) > 1 and all(other.keys() == first.keys() for other in others):
-        block.averaged = len(first)
-        for model, cells in covered.items():
-            block.cells[model][None] = _average(list(cells.values()))
-
-
-def _average(cells: list[Cell]) -> Cell:
-    """Its spread is that of each replica's own average.
-
-    That is right also where cells are not independent, as when one model has many test sets.
-    """
-    sample = Sample(max(cell.sample.expected for cell in cells))
-    if len({tuple(run.replica for run in cell.sample.runs) for cell in cells}) == 1:
-        by_replica = zip(*(cell.sample.values for cell in cells), strict=True)
-        sample.values = [statistics.mean(values) for values in by_replica]
-    for own in (cell.sample for cell in cells):
-        sample.outdated |= own.outdated
-        sample.mixed |= own.mixed
-    differences = [cell.sample.differences for cell in cells]
-    sample.differences = Differences(
-        tuple(sorted({path for own in differences for path in own.files})),
-        tuple(sorted({package for own in differences for package in own.packages})),
-    )
-    return Cell(
-        sample,
-        mean=statistics.mean(cell.mean for cell in cells if cell.mean is not None),
-        n=min(cell.n for cell in cells),
-        is_provisional=any(cell.is_provisional for cell in cells),
-    )
+            table = f"the table of {self.request.metric}"
+            raise UserError(f'--baseline: "{baseline}" is not in {table}; {remedy}')

@@ -1,4 +1,4 @@
-"""A table as terminal text, Markdown or CSV."""
+"""A table as terminal text or Markdown."""
 
 from __future__ import annotations
 
@@ -7,13 +7,17 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from expgrid.report.csv_text import to_csv
-from expgrid.report.tables.layout import Entry, Section, Table
-from expgrid.report.tables.pivot import Cell, Pivot
+from expgrid.report.tables.sections import Entry, Section, Table
 from expgrid.report.terminal import aligned
 
 # An underscore inside a word is no markup, and the names of variants are full of them.
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|~&$#]|(?<![^\W_])_|_(?![^\W_])")
+
+_MEANING_OF_BOLD = {
+    "results": "the best",
+    "differences": "in differences, the interval excludes 0",
+    "tests": "in tests, significant after Holm's correction",
+}
 
 
 def as_text(table: Table) -> Iterator[Text]:
@@ -21,12 +25,12 @@ def as_text(table: Table) -> Iterator[Text]:
         yield from [Text()] * bool(position)
         yield Text(section.title, "bold")
         yield from _text_section(section)
-    meanings = [
-        "the best" if position == 0 else "the interval excludes 0"
-        for position, section in enumerate(table.sections)
+    meanings = {
+        _MEANING_OF_BOLD[section.kind]: None
+        for section in table.sections
         if any(entry.is_bold for row in section.rows for entry in row.entries)
-    ]
-    if notes := [f"* {'; in differences, '.join(meanings)}."] * bool(meanings) + table.notes:
+    }
+    if notes := [f"* {'; '.join(meanings)}."] * bool(meanings) + table.notes:
         yield Text()
         yield from (Text(note, "dim") for note in notes)
 
@@ -34,12 +38,16 @@ def as_text(table: Table) -> Iterator[Text]:
 def _text_section(section: Section) -> Iterator[Text]:
     widths = section.number_widths()
     cells = [[Text(heading) for heading in (*section.corner, *section.headings)]]
+    if section.spans:
+        names = [text for name, width in section.spans for text in (name, *[""] * (width - 1))]
+        cells.insert(0, [*map(Text, [""] * len(section.corner) + names)])
+    depth = len(cells)
     for row in section.rows:
         cells.append([*map(Text, row.labels), *map(_text_entry, row.entries, widths)])
-    heading, *lines = aligned(cells, gap=3)
-    rule = Text("─" * max(line.cell_len for line in (heading, *lines)), "dim")
-    yield heading
-    remaining = iter(lines)
+    lines = list(aligned(cells, gap=3))
+    rule = Text("─" * max(line.cell_len for line in lines), "dim")
+    yield from lines[:depth]
+    remaining = iter(lines[depth:])
     for group in section.groups:
         yield rule
         yield from (next(remaining) for _ in group)
@@ -56,60 +64,25 @@ def _text_entry(entry: Entry, number_width: int) -> Text:
 def as_markdown(table: Table) -> str:
     paragraphs = []
     for section in table.sections:
+        headings = section.headings
+        if metrics := [name for name, width in section.spans for _ in range(width)]:
+            pairs = zip(metrics, headings, strict=True)  # Markdown has one row of headings
+            headings = [f"{metric}: {heading}" for metric, heading in pairs]
         lines = [
-            [_escaped(heading) for heading in (*section.corner, *section.headings)],
+            [markdown_escape(heading) for heading in (*section.corner, *headings)],
             [":--"] * (len(section.corner) + len(section.headings)),
         ]
         for row in section.rows:
-            lines.append([*map(_escaped, row.labels), *map(_markdown_entry, row.entries)])
+            lines.append([*map(markdown_escape, row.labels), *map(_markdown_entry, row.entries)])
         rows = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-        paragraphs += [f"**{_escaped(section.title.strip())}**", rows]
-    return "\n\n".join([*paragraphs, *map(_escaped, table.notes)]) + "\n"
+        paragraphs += [f"**{markdown_escape(section.title.strip())}**", rows]
+    return "\n\n".join([*paragraphs, *map(markdown_escape, table.notes)]) + "\n"
 
 
 def _markdown_entry(entry: Entry) -> str:
     figures = f"**{entry.figures}**" if entry.is_bold else entry.figures
-    return figures + _escaped(entry.name) + entry.remarks
+    return figures + markdown_escape(entry.name) + entry.remarks
 
 
-def _escaped(text: str) -> str:
+def markdown_escape(text: str) -> str:
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", text)
-
-
-def as_csv(pivot: Pivot, *, transpose: bool) -> str:
-    """For programs: every figure has a column of its own, and is not rounded."""
-    request = pivot.request
-    fields = ["mean", "std", "n", "expected"]
-    fields += ["variant", "provisional"] if request.select_on else []
-    fields += ["difference", "low", "high"] if request.baseline is not None else []
-    fields.append("note")
-    headings = ["average" if column is None else column for column in pivot.columns]
-    rows: list[list[object]] = []
-    for block in pivot.blocks:
-        grid = [[block.cells.get(m, {}).get(c) for c in pivot.columns] for m in pivot.models]
-        by_row = map(list, zip(*grid, strict=True)) if transpose else grid
-        for label, cells in zip(headings if transpose else pivot.models, by_row, strict=True):
-            figures = [_figures(cell) if cell else {} for cell in cells]
-            rows.append([*block.point, label, *(own.get(f) for own in figures for f in fields)])
-    corner = (pivot.across or "") if transpose else "experiment" if request.select_on else "variant"
-    columns = [
-        f"{h} {f}".strip() for h in (pivot.models if transpose else headings) for f in fields
-    ]
-    return to_csv([*request.axes[:-1], corner, *columns], rows)
-
-
-def _figures(cell: Cell) -> dict[str, object]:
-    difference, interval = cell.difference or (None, None)
-    low, high = interval or (None, None)
-    return {
-        "mean": cell.mean,
-        "std": cell.sample.std,
-        "n": cell.n,
-        "expected": cell.sample.expected,
-        "variant": cell.picked,
-        "provisional": str(cell.is_provisional).lower(),
-        "difference": difference,
-        "low": low,
-        "high": high,
-        "note": cell.sample.note,
-    }
