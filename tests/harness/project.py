@@ -125,7 +125,8 @@ class Project:
 
     def init_again(self):
         """Start over, with the `expgrid init` that is now first on the PATH."""
-        self.backend = replace(self.backend, has_snapshots=False)  # it may not know them
+        site = {key: value for key, value in self.backend.site.items() if key != "file_delay"}
+        self.backend = replace(self.backend, site=site, has_snapshots=False)  # it knows neither
         shutil.rmtree(self.root)
         self.root.mkdir()
         self.run("expgrid", "init")

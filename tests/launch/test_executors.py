@@ -38,7 +38,7 @@ OWN_COMMAND = [
 @pytest.mark.parametrize("flags", [["--profile", "custom"], OWN_COMMAND], ids=["ours", "foreign"])
 def test_slices_retries_local_stages_and_a_failure(project, flags):
     project.write("start.sh", START)
-    project.site(poll="1s", custom=CUSTOM)
+    project.site(poll="1s", file_delay="1s", custom=CUSTOM)
     project.grid(GRID)
     assert "eval/a.0 failed (exit): exit status 3" in project.snakemake(*flags, code=1).err
     assert project.starts() == ["a.0", "a.0", "a.0", "eval:a.0", "prepare:a.0"]
@@ -82,7 +82,7 @@ def test_cancel_during_a_rule_of_the_users_own_ends_the_launch_cleanly_after_it(
 def test_a_new_job_that_died_before_the_launch_is_run_again_by_it(project):
     """It seems live at first, since a scheduler may take a while to list a job."""
     project.write("start.sh", "echo 999999999")
-    project.site(poll="1s", custom=CUSTOM)
+    project.site(poll="1s", file_delay="1s", custom=CUSTOM)
     project.grid("{experiments: {a: {}}, stages: {train: {command: TRACE}}}")
     first = project.start("--profile", "custom")
     first.wait_for_text("submitted as job")

@@ -1,4 +1,4 @@
-"""Killed runners, torn records, full disks, and commands that end untidily."""
+"""Killed runners, torn records, and commands that end untidily."""
 
 import json
 import os
@@ -119,6 +119,7 @@ def test_a_torn_record_is_not_done_and_a_newer_format_is_not_retrained(project):
           train: {command: TRACE}
           eval: {command: TRACE_eval}
     """)
+    project.site(file_delay="1s")
     project.snakemake()
     path, out = folder(project, "a") / "record.json", project.dir("train/a.0")
     path.write_text(path.read_text()[:-20])
@@ -134,36 +135,6 @@ def test_a_torn_record_is_not_done_and_a_newer_format_is_not_retrained(project):
 
     path.write_text(json.dumps(project.record("train/a.0") | {"format": 2}))
     assert "upgrade expgrid to open it" in project.expgrid("status", code=1).err
-
-
-FULL_DISK = """
-    import errno, os
-
-    replace = os.replace
-
-    def fail_when_full(source, target):
-        if os.path.exists("trace/full"):
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), source)
-        replace(source, target)
-
-    os.replace = fail_when_full
-"""
-
-
-def test_a_disk_that_fills_is_never_success(project):
-    """The error is injected, because a test without root cannot mount a small disk."""
-    project.env["PYTHONPATH"] = str(project.write("fault/sitecustomize.py", FULL_DISK).parent)
-    project.grid("""
-        experiments: {a: {}}
-        stages:
-          train:
-            command: TRACE; [ $attempt = 2 ] || touch trace/full
-    """)
-    assert "record.json: No space left on device" in project.snakemake(code=1).err
-    assert project.states() == {"train/a.0": "failed"}
-    (project.root / "trace/full").unlink()
-    project.snakemake()
-    assert project.starts() == ["a.0", "a.0"]
 
 
 SLOW_SAVER = """

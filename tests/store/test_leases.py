@@ -40,7 +40,7 @@ def test_a_contender_with_old_news_loses_and_an_ousted_holder_finds_out(tmp_path
     assert first.take_from(first.holder())
     assert second.take_from(second.holder())
     assert not late.take_from(old_news)
-    assert (first.beat(), second.beat()) == (False, True)
+    assert (first.beat(), second.beat()) == ("lost", "held")
 
 
 @pytest.fixture

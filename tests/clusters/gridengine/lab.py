@@ -62,7 +62,7 @@ def connect():
     return GridEngine(
         name="custom",
         flags=["--profile", "custom"],
-        site={"poll": "2s", "custom": {"scheduler": "gridengine"}},
+        site={"poll": "2s", "file_delay": "2s", "custom": {"scheduler": "gridengine"}},
         env={"PATH": f"{LAB}/venv/bin:/usr/bin:/bin", **_cell()},
         user=USER,
     )

@@ -66,7 +66,7 @@ def connect():
     return Oar(
         name="oar",
         flags=["--profile", "oar"],
-        site={"poll": "2s"},
+        site={"poll": "2s", "file_delay": "2s"},
         env={"PATH": f"{LAB}/venv/bin:/usr/bin:/bin"},
         user=USER,
     )

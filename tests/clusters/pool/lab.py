@@ -107,7 +107,7 @@ def connect():
     return Pool(
         name="pool",
         flags=["--profile", "ssh-docker"],
-        site={"poll": "2s", "pool": pool},
+        site={"poll": "2s", "file_delay": "2s", "pool": pool},
         env={"PATH": f"{LAB}/venv/bin:/usr/bin:/bin", "EXPGRID_RUNTIME": f"{FOLDER}/run"},
         user=USER,
     )

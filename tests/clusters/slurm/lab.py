@@ -47,7 +47,7 @@ def connect():
     return Slurm(
         name="slurm",
         flags=["--profile", "slurm"],
-        site={"poll": "2s"},
+        site={"poll": "2s", "file_delay": "2s"},
         # Slurm's own programs, not the wrappers: whatever drops SLURM_CONF loses the cluster.
         env={
             "PATH": f"{LAB}/venv/bin:{FOLDER}/plain:/usr/bin:/bin",

@@ -22,6 +22,8 @@ class JobStatus(NamedTuple):
     """The time of the query, for a job that may have ended with no runner to see it."""
     code: str = ""
     """The scheduler's own name for why it waits, for the back end's `after_poll`."""
+    has_failed: bool = False
+    """For an ended job, whether the scheduler says that it exited with an error."""
 
 
 class Refused(Exception):

@@ -65,9 +65,12 @@ def record_lost_ending(execution: Execution, job: JobStatus | None = None) -> Re
                 record["history"][-1]["exit_code"] = code
                 ended = execution.exit_time()
             if outcome is not None:
-                Provenance(execution, execution.task()).conclude(record, outcome, detail, ended)
+                Provenance(execution, execution.task()).conclude(
+                    record, outcome, detail, ended, is_disk_full=execution.ended_on_a_full_disk()
+                )
             files.remove(execution.file("exit"))
-        execution.save_submission(None)
+        if record:
+            execution.save_submission(None)
         return record
     finally:
         lease.release()

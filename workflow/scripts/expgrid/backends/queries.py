@@ -27,7 +27,7 @@ def query_all(submitted: Sequence[Submitted]) -> dict[str, JobStatus]:
                 statuses[execution.key] = JobStatus("unknown", submission["id"], detail=str(error))
     for execution, _ in submitted:
         status = statuses[execution.key]
-        if status.state == "ended" and execution.lease().holder().is_beating():
+        if status.state == "ended" and execution.lease().holder().is_surely_beating():
             detail = "its runner is at work, although the scheduler does not list its job"
             statuses[execution.key] = JobStatus("running", status.id, detail=detail)
     return statuses

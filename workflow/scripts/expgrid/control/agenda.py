@@ -10,6 +10,7 @@ from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.registry import THIS_MACHINE, backend_named
 from expgrid.backends.requests import Allocation, StageSite, TaskRequest
 from expgrid.control import code_policy, teams
+from expgrid.control.console import say
 from expgrid.control.invocation import Invocation
 from expgrid.control.preparation import Preparer
 from expgrid.gc_pause import gc_paused
@@ -35,7 +36,7 @@ class Agenda:
         """To plan again, give the `earlier` plan, and the ids of the executions begun since."""
         self.project, self.invocation = project, invocation
         self.backend = backend_named(invocation.backend)
-        inventory = project.inventory()
+        inventory = project.inventory(on_wait=say if invocation.is_real and not earlier else None)
         if invocation.is_real:
             _mend(inventory, in_hand)
             project.store.add_missing_twins(f.execution for f in inventory.values() if f.is_retired)

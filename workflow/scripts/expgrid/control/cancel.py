@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from expgrid.backends.answers import JobStatus, Unreachable
 from expgrid.backends.endings import record_lost_ending
+from expgrid.backends.last_words import LastWords
 from expgrid.backends.queries import by_scheduler, query_all
 from expgrid.runner.command import Command
 from expgrid.store.execution import Execution
@@ -34,6 +35,9 @@ def cancel(executions: Sequence[Execution], *, at_once: bool = False) -> list[st
             scheduler.cancel(jobs)
         except Unreachable as error:
             warnings.append(str(error))
+    LastWords().wait_for(
+        [(e, own, job) for e, own in submitted if (job := statuses[e.key]).state == "ended"]
+    )
     for team in teams.values():
         while Lease(team.folder).holder().is_beating():
             time.sleep(0.05)

@@ -1,29 +1,37 @@
 """The launch's side of every scheduler: submit, adopt, notice endings, submit again.
 
-Records are looked at often, because that is cheap and makes the next task start at once.
-Schedulers are asked seldom, and only to learn of jobs that ended without a verdict.
+Records are read in turn at a fixed rate, so that the next task starts at once where few run, and
+a long queue costs the file server no more than a short one. Schedulers are asked once per poll,
+to learn whose record is worth reading and which jobs ended without a verdict.
 """
 
 from __future__ import annotations
 
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from queue import SimpleQueue
 
 from expgrid.backends.answers import JobStatus, TryLater, Unreachable
 from expgrid.backends.endings import record_lost_ending
-from expgrid.backends.queries import by_scheduler, query_all
 from expgrid.backends.registry import scheduler_named
+from expgrid.control.poller import Poller
 from expgrid.control.rerouter import Rerouter
-from expgrid.control.submitter import Submitter, withdraw
-from expgrid.errors import describe
+from expgrid.control.rota import Rota
+from expgrid.control.submitter import Submitter
+from expgrid.errors import UserError, describe
 from expgrid.store.execution import Execution
+from expgrid.store.files import NO_ROOM
+from expgrid.store.lateness import seconds_to_recover
+from expgrid.store.patience import Patience
 from expgrid.store.record_schema import Record, Submission, TaskFile, has_verdict
 from expgrid.store.team import Team
 
-_SHORTEST_TICK_SECONDS = 0.1
-_TICK_SECONDS_PER_JOB = 0.002
+_TICK_SECONDS = 0.1
+_RUNNING_READS_PER_SECOND = 10
+_QUEUED_READS_PER_SECOND = 5
 
 
 @dataclass
@@ -31,18 +39,40 @@ class _Watch:
     execution: Execution
     task: TaskFile
     on_end: Callable[[bool], None]
+    record: Record | None = None
+    submission: Submission | None = None
+    """Both as last read."""
+    job: JobStatus | None = None
     told_after: int = 0
     """The attempt after which the scheduler was last told of a hand-back."""
+    patience: Patience = field(default_factory=Patience)
+
+    @property
+    def may_end_soon(self) -> bool:
+        has_begun = self.job is not None and self.job.state in ("running", "ended")
+        return has_begun or (self.record is not None and self.record["state"] == "running")
 
 
 class Dispatcher:
     def __init__(
-        self, query_seconds: float, say: Callable[[str], None], rerouter: Rerouter
+        self,
+        query_seconds: float,
+        say: Callable[[str], None],
+        rerouter: Rerouter,
+        on_record: Callable[[Execution, Record], None],
     ) -> None:
-        self._query_seconds, self._say = query_seconds, say
+        """`on_record` gets each record that has changed, which spares others from reading it."""
+        self._query_seconds, self._say, self._on_record = query_seconds, say, on_record
         self._rerouter, self._submitter = rerouter, Submitter()
+        self._poller = Poller(rerouter, say, self._say_once)
         self._watches: dict[str, _Watch] = {}
-        self._paused_until: dict[str, float] = {}
+        self._running = Rota(_RUNNING_READS_PER_SECOND)
+        self._queued = Rota(_QUEUED_READS_PER_SECOND)
+        self._pressing: SimpleQueue[str] = SimpleQueue()
+        """To be read without waiting for their turn."""
+        self._held_back: dict[str, deque[str]] = {}
+        """By stage, since a limit usually belongs to one stage's queue or QOS."""
+        self._may_have_room = False
         self._said: set[str] = set()
         self._wake = threading.Event()
         self._is_closing = False
@@ -51,6 +81,7 @@ class Dispatcher:
     def watch(self, execution: Execution, on_end: Callable[[bool], None]) -> None:
         """See a prepared or live execution to its verdict, on the back end in its task file."""
         self._watches[execution.key] = _Watch(execution, execution.task(), on_end)
+        self._pressing.put(execution.key)
         if self._thread.ident is None:
             self._thread.start()
         self._wake.set()
@@ -66,6 +97,10 @@ class Dispatcher:
             return False
         return True
 
+    def ask_about(self, executions: Sequence[Execution]) -> None:
+        """Jobs that have ended with no verdict get one, in time."""
+        self._poller.ask([(e, submission) for e in executions if (submission := e.submission())])
+
     def close(self) -> None:
         """Stop watching. Jobs go on."""
         self._is_closing = True
@@ -77,47 +112,101 @@ class Dispatcher:
         next_query = time.monotonic() + self._query_seconds
         while not self._is_closing:
             self._wake.clear()
-            try:
-                if time.monotonic() >= next_query:
-                    try:
-                        self.ask_about([w.execution for w in list(self._watches.values())])
-                    finally:
-                        next_query = time.monotonic() + self._query_seconds
-            except Exception as error:  # whatever went wrong, it is no proof that a job has ended
-                self._say_once(f"cannot follow the jobs just now: {describe(error)}")
-            for watch in list(self._watches.values()):
-                try:
-                    if not self._is_closing:
-                        self._advance(watch)
-                except Exception as error:
-                    self._say(f"{watch.task['label']}: {describe(error)}")
-                    self._end(watch, is_done=False)
+            if time.monotonic() >= next_query:
+                self._poll()
+                next_query = time.monotonic() + self._query_seconds
+            if self._may_have_room:
+                self._submit_held_back()
+            pressing = [self._pressing.get() for _ in range(self._pressing.qsize())]
+            for key in dict.fromkeys([*pressing, *self._running.due(), *self._queued.due()]):
+                if not self._is_closing and (watch := self._watches.get(key)):
+                    self._look_at(watch)
             try:
                 self._rerouter.review()
             except Exception as error:
                 self._say_once(f"cannot steer the jobs just now: {describe(error)}")
-            self._wake.wait(_SHORTEST_TICK_SECONDS + _TICK_SECONDS_PER_JOB * len(self._watches))
+            self._wake.wait(_TICK_SECONDS)
+
+    def _poll(self) -> None:
+        self._may_have_room, watches = True, dict(self._watches)
+        submitted = [(w.execution, w.submission) for w in watches.values() if w.submission]
+        try:
+            statuses = self._poller.ask(submitted)
+        except Exception as error:  # whatever went wrong, it is no proof that a job has ended
+            return self._say_once(f"cannot follow the jobs just now: {describe(error)}")
+        for key, job in statuses.items():
+            watch = watches[key]
+            if job.state == "ended" or job.state != (watch.job.state if watch.job else "queued"):
+                watch.record = None  # so that its submission is read again too
+                self._pressing.put(key)
+            watch.job = job
+        return None
+
+    def _look_at(self, watch: _Watch) -> None:
+        execution = watch.execution
+        try:
+            self._advance(watch)
+            watch.patience.renew()
+        except (OSError, UserError) as error:
+            if isinstance(error, OSError) and error.errno in NO_ROOM:
+                self._say_once(f"waiting for room on the disk: {error.strerror}")
+            # A job that lives will write its record again.
+            is_live = watch.submission and not (watch.job and watch.job.state == "ended")
+            if watch.patience.has_run_out(seconds_to_recover(execution, error)) and not is_live:
+                self._give_up(watch, error)
+            watch.record = None
+        except Exception as error:
+            self._give_up(watch, error)
+        if self._watches.get(execution.key) is watch:
+            (self._queued if watch.may_end_soon else self._running).discard(execution.key)
+            (self._running if watch.may_end_soon else self._queued).add(execution.key)
 
     def _advance(self, watch: _Watch) -> None:
         execution = watch.execution
         self._rerouter.saw_record(execution, record := execution.required_record())
         if has_verdict(record):
-            self._finish(watch, record)
-        elif submission := execution.submission():
-            if not self._rerouter.needs_another_job(execution, submission):
-                self._tell_of_hand_back(watch, record, submission)
+            return self._finish(watch, record)
+        if record == watch.record and execution.key in self._held_back.get(record["stage"], ()):
+            return None
+        if record != watch.record or not watch.submission:
+            had_one, watch.submission = watch.submission, execution.submission()
+            watch.record = record
+            self._on_record(execution, record)
+            if had_one and not watch.submission:  # look once more before submitting it again
+                return self._pressing.put(execution.key)
+        if watch.submission:
+            if not self._rerouter.needs_another_job(execution, watch.submission):
+                self._tell_of_hand_back(watch, record, watch.submission)
         elif (team := Team.of(execution)) and not team.may_continue():
             team.wind_up()
         elif execution.has("cancel"):
             record_lost_ending(execution)
-        else:
-            self._submit_unless_paused(watch, record["stage"])
+        elif record["state"] == "queued" or execution.runner_presence() != "alive":
+            self._submit_in_turn(watch)
+        return None
 
-    def _submit_unless_paused(self, watch: _Watch, stage: str) -> None:
-        """Pauses are by stage, since a limit usually belongs to one stage's queue or QOS."""
-        is_paused = time.monotonic() < self._paused_until.get(stage, 0)
-        if not is_paused and not self.submit(watch.execution, watch.task):
-            self._paused_until[stage] = time.monotonic() + self._query_seconds
+    def _submit_in_turn(self, watch: _Watch) -> None:
+        key = watch.execution.key
+        if (stage := key.partition("/")[0]) in self._held_back or not self._try_to_submit(watch):
+            self._held_back.setdefault(stage, deque()).append(key)
+
+    def _submit_held_back(self) -> None:
+        """One at a time, until the scheduler says no again."""
+        self._may_have_room = False
+        for stage, line in list(self._held_back.items()):
+            del self._held_back[stage]
+            while line and stage not in self._held_back and not self._is_closing:
+                if watch := self._watches.get(line.popleft()):
+                    self._look_at(watch)
+            if line:
+                self._held_back.setdefault(stage, deque()).extend(line)
+
+    def _try_to_submit(self, watch: _Watch) -> bool:
+        is_answered = self.submit(watch.execution, watch.task)
+        watch.submission, watch.job = watch.execution.submission(), None
+        if is_answered and not watch.submission:  # it was refused
+            self._pressing.put(watch.execution.key)
+        return is_answered
 
     def _tell_of_hand_back(self, watch: _Watch, record: Record, submission: Submission) -> None:
         if record["handed_back"] == submission["token"] and watch.told_after < record["attempts"]:
@@ -129,45 +218,18 @@ class Dispatcher:
         if record["state"] == "done":
             watch.execution.stamp()
         watch.execution.save_submission(None)
-        self._paused_until.clear()  # a place in the queue has come free
         self._end(watch, is_done=record["state"] == "done")
+        self._may_have_room = True
+
+    def _give_up(self, watch: _Watch, error: Exception) -> None:
+        self._say(f"{watch.task['label']}: {describe(error)}")
+        self._end(watch, is_done=False)
 
     def _end(self, watch: _Watch, *, is_done: bool) -> None:
-        if self._watches.pop(watch.execution.key, None):
+        self._running.discard(key := watch.execution.key)
+        self._queued.discard(key)
+        if self._watches.pop(key, None):
             watch.on_end(is_done)
-
-    def ask_about(self, executions: Sequence[Execution]) -> None:
-        """One query per scheduler. Jobs that have ended with no verdict get one."""
-        submitted = [(e, submission) for e in executions if (submission := e.submission())]
-        statuses = query_all(submitted)
-        for scheduler, group in by_scheduler(submitted).items():
-            going_on: list[tuple[Execution, JobStatus]] = []
-            misrouted: list[tuple[Execution, JobStatus]] = []
-            for execution, submission in group:
-                if self._note(execution, submission, status := statuses[execution.key]):
-                    is_misrouted = self._rerouter.needs_another_job(execution, submission)
-                    jobs = misrouted if is_misrouted and status.state == "queued" else going_on
-                    jobs.append((execution, status))
-            try:
-                withdraw(scheduler, misrouted)
-                for line in scheduler.after_poll(going_on):
-                    self._say(line)
-            except Unreachable as error:
-                self._say_once(f"waiting for an answer: {error}")
-
-    def _note(self, execution: Execution, submission: Submission, status: JobStatus) -> bool:
-        if status.state == "unknown":
-            self._say_once(f"waiting for an answer: {status.detail}")
-        elif status.state == "ended":
-            team = Team.of(execution)
-            for member in team.executions if team else [execution]:
-                if (own := member.submission()) and own["token"] == submission["token"]:
-                    record_lost_ending(member, status)
-        elif status.id != submission["id"]:
-            submission["id"] = status.id
-            execution.save_submission(submission)
-        self._rerouter.saw_job(execution, submission, status)
-        return status.state in ("queued", "running")
 
     def _say_once(self, message: str) -> None:
         if message not in self._said:

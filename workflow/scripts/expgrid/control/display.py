@@ -18,6 +18,7 @@ from expgrid.quantities import format_duration
 from expgrid.report.endings import SAVED_NOTHING
 from expgrid.report.overview.forecast import recorded_cost
 from expgrid.report.text import printable
+from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Record
 from expgrid.store.verdict import failure_line
 
@@ -47,6 +48,10 @@ class Display:
         if progress := self._progress:
             progress.follow(unit)
 
+    def changed(self, execution: Execution, record: Record) -> None:
+        if progress := self._progress:
+            progress.report(execution.id, record)
+
     def ended(self, unit: Unit) -> None:
         if progress := self._progress:
             progress.look(unit.execution.id)
@@ -73,7 +78,7 @@ class Display:
             bar = ProgressBar(progress, has_colour=self._has_colour)
         pause = 0.0
         while not self._is_closed.wait(pause):
-            progress.look_at_all()
+            progress.look_at_some()
             if bar and (width := _foreground_width()):
                 set_foot(bar.line(width))
             live = progress.counts["queued"] + progress.counts["running"]

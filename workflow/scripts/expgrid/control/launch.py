@@ -43,7 +43,9 @@ class Launch:
         """By execution id, which a unit keeps from plan to plan."""
         self.display = Display(is_shown=invocation.shows_progress, has_colour=invocation.has_colour)
         self._rerouter = Rerouter(self.display, lambda: self.queue.has_ready_units())
-        self.dispatcher = Dispatcher(project.site.site.poll, say, self._rerouter)
+        self.dispatcher = Dispatcher(
+            project.site.site.poll, say, self._rerouter, self.display.changed
+        )
         self._local_tasks = LocalTasks(self._begun_or_live)
         self._queued_stages: Collection[str] = ()
         self._taken: set[str] = set()

@@ -113,6 +113,7 @@ class Preparer:
             "slices": stage.slices,
             "retries": stage.retries,
             "on_timeout": stage.on_timeout,
+            "file_delay": project.site.site.file_delay,
             "team": _team_part(unit),
         }
 

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
+from expgrid.control.rota import Rota
 from expgrid.errors import UserError
 from expgrid.gc_pause import gc_paused
 from expgrid.plan.inventory import State
@@ -14,6 +15,8 @@ from expgrid.plan.plan import Plan
 from expgrid.plan.unit import Unit
 from expgrid.report.overview.forecast import Cost, Forecast, cost_of, forecast, recorded_cost
 from expgrid.store.record_schema import Record
+
+_READS_PER_SECOND = 8
 
 
 class Progress:
@@ -30,6 +33,7 @@ class Progress:
         self._stalled: set[str] = set()
         self._states: dict[str, State] = {}
         self._followed: dict[str, Record | None] = {}
+        self._unreported = Rota(_READS_PER_SECOND)
         self._costs: dict[Unit, Cost] = {}
         self._lock = threading.RLock()
         self.expect(plan, to_run)
@@ -58,6 +62,7 @@ class Progress:
             for member in self._plan.team(unit) or [unit]:  # workers start with their trainer
                 if self._states.get(key := member.execution.id) == "waiting":
                     self._followed[key] = None
+                    self._unreported.add(key)
                     self._set(key, "queued")
 
     def reopen(self, unit: Unit) -> None:
@@ -70,23 +75,20 @@ class Progress:
 
     def look(self, key: str) -> None:
         with self._lock, suppress(OSError, UserError):
-            if key not in self._followed or not (record := self.units[key].execution.record()):
-                return
-            unit, self._followed[key] = self.units[key], record
-            since = record["history"][sum(bool(attempt.ended) for attempt in unit.history) :]
-            if key not in self._stalled and any("saved_nothing" in attempt for attempt in since):
-                self._stalled.add(key)
-                self._on_stall(unit)
-            if (state := record["state"]) == self._states[key] or unit.had_failed_unseen(record):
-                return
-            self._set(key, state)
-            if state in ("done", "failed"):
-                del self._followed[key]
-            if state == "done":
-                self._costs[unit] = recorded_cost(record)
-            self._on_change(unit, record)
-            if state == "failed":
-                self._block_after(key)
+            if key in self._followed and (record := self.units[key].execution.record()):
+                self._take_in(key, record)
+
+    def report(self, key: str, record: Record) -> None:
+        """From somebody who reads this record anyway, and will report its changes from now on."""
+        with self._lock:
+            self._unreported.discard(key)
+            if key in self._followed:
+                self._take_in(key, record)
+
+    def look_at_some(self) -> None:
+        with self._lock:
+            for key in self._unreported.due():
+                self.look(key)
 
     def look_at_all(self) -> None:
         with self._lock:
@@ -107,6 +109,24 @@ class Progress:
             finished = dict(self._costs)
             at_once = sum(self._states[key] == "running" for key in self._followed)
         return forecast(finished, pending, at_once) if at_once else None
+
+    def _take_in(self, key: str, record: Record) -> None:
+        unit, self._followed[key] = self.units[key], record
+        since = record["history"][sum(bool(attempt.ended) for attempt in unit.history) :]
+        if key not in self._stalled and any("saved_nothing" in attempt for attempt in since):
+            self._stalled.add(key)
+            self._on_stall(unit)
+        if (state := record["state"]) == self._states[key] or unit.had_failed_unseen(record):
+            return
+        self._set(key, state)
+        if state in ("done", "failed"):
+            del self._followed[key]
+            self._unreported.discard(key)
+        if state == "done":
+            self._costs[unit] = recorded_cost(record)
+        self._on_change(unit, record)
+        if state == "failed":
+            self._block_after(key)
 
     def _set(self, key: str, state: State) -> None:
         tasks = len(self.units[key].tasks)

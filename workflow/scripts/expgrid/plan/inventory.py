@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+import os
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from expgrid.backends.answers import JobStatus
+from expgrid.backends.answers import JobStatus, Submitted
 from expgrid.backends.endings import ending_of
+from expgrid.backends.last_words import LastWords
 from expgrid.backends.queries import query_all
+from expgrid.errors import abridge
 from expgrid.plan.summary import AttemptSummary, Summary, read_summary
 from expgrid.store import files
-from expgrid.store.execution import Execution
+from expgrid.store.execution import STAMP, Execution
 from expgrid.store.folder import Store
-from expgrid.store.record_schema import Reason, Record
+from expgrid.store.lateness import file_delay
+from expgrid.store.lease import BEAT_SECONDS, Lease
+from expgrid.store.patience import OUTAGE_SECONDS, once_it_shows
+from expgrid.store.record_schema import Reason, Record, Submission
 
 State = Literal["waiting", "queued", "running", "done", "failed", "blocked", "unknown"]
 LIVE_STATES = ("queued", "running", "unknown")
@@ -56,18 +64,70 @@ class ExecutionState:
         return tuple(task["read"]) if isinstance(task, dict) and "read" in task else None
 
 
-def take_inventory(store: Store, *, ask_schedulers: bool = True) -> dict[str, ExecutionState]:
-    """By execution key. Reads only, and asks each scheduler at most once."""
+def take_inventory(
+    store: Store, *, ask_schedulers: bool = True, on_wait: Callable[[str], None] | None = None
+) -> dict[str, ExecutionState]:
+    """By execution key. Reads only. Whoever will act on it gives `on_wait`, to wait out doubts.
+
+    Without that it asks each scheduler at most once.
+    """
     inventory = {execution.key: _as_recorded(execution) for execution in store.executions()}
+    if on_wait:
+        _await_torn_records(inventory, on_wait)
     unfinished = [found for found in inventory.values() if found.is_live or not found.summary]
     submissions = [(f.execution, s) for f in unfinished if (s := f.execution.submission())]
     if ask_schedulers:
-        jobs = query_all(submissions)
+        jobs = _ask(store, submissions, on_wait)
     else:
         jobs = {e.key: JobStatus("queued", submission["id"]) for e, submission in submissions}
     for found in unfinished:
         inventory[found.execution.key] = _observe(found, jobs.get(found.execution.key))
     return inventory
+
+
+def _ask(
+    store: Store, submitted: list[Submitted], on_wait: Callable[[str], None] | None
+) -> dict[str, JobStatus]:
+    last_words = LastWords()
+    while True:
+        jobs = query_all(submitted)
+        ended = [(e, own, jobs[e.key]) for e, own in submitted if jobs[e.key].state == "ended"]
+        if not (awaited := [job for job in ended if last_words.are_awaited(*job)]):
+            return jobs
+        if on_wait is None:
+            break
+        names = abridge([_as_recorded(execution).label for execution, _, _ in awaited])
+        on_wait(f"Waiting for the last record of {names}, whose job has left the queue.")
+        last_words.wait_for(awaited)
+    for execution, submission, job in awaited:
+        if _looks_recent(store, execution, submission):
+            detail = f"{job.detail or 'its job has ended'}; waiting for its record to show"
+            jobs[execution.key] = JobStatus("unknown", job.id, job.host, detail)
+    return jobs
+
+
+def _looks_recent(store: Store, execution: Execution, submission: Submission) -> bool:
+    """A guess by our own clock, unless another launch is there to find out."""
+    launch = Lease(store.private).holder()
+    if launch.process and launch.process["pid"] != os.getpid() and launch.presence() == "alive":
+        return True
+    last_sign = max(execution.lease().holder().beat + BEAT_SECONDS, submission["time"])
+    return time.time() - last_sign < file_delay(execution)
+
+
+def _await_torn_records(
+    inventory: dict[str, ExecutionState], on_wait: Callable[[str], None]
+) -> None:
+    """A size from a cache can make the record of a finished task look cut short."""
+    torn = [
+        found.execution
+        for found in inventory.values()
+        if not found.summary and found.execution.has("record.json") and found.execution.has(STAMP)
+    ]
+    if torn:
+        on_wait(f"Reading {abridge([e.key for e in torn])} again, whose record.json looks torn.")
+        once_it_shows(lambda: all(e.record() for e in torn), max(map(file_delay, torn)))
+        inventory |= {execution.key: _as_recorded(execution) for execution in torn}
 
 
 def _as_recorded(execution: Execution) -> ExecutionState:
@@ -88,10 +148,8 @@ def _observe(found: ExecutionState, job: JobStatus | None) -> ExecutionState:
         found.detail = job.detail or found.detail
         return found
     presence = "gone" if job else execution.presence(execution.record())
-    if presence == "silent":
-        holder = execution.lease().holder().process
-        found.state, found.reason = "unknown", None
-        found.detail = f"no sign of life from {holder['host'] if holder else 'its host'}"
+    if presence != "gone" and (host := _silent_host(execution, presence)):
+        found.state, found.reason, found.detail = "unknown", None, f"no sign of life from {host}"
     elif presence == "alive":
         found.state, found.reason = found.state if found.summary else "running", None
     else:
@@ -99,6 +157,14 @@ def _observe(found: ExecutionState, job: JobStatus | None) -> ExecutionState:
         if found.is_live and (record := execution.record()):
             _foresee_verdict(found, record, job)
     return found
+
+
+def _silent_host(execution: Execution, presence: str) -> str | None:
+    holder = execution.lease().holder()
+    if holder.process is None:
+        return "its host" if presence == "silent" else None
+    is_silent = presence == "silent" or holder.looks_older_than(OUTAGE_SECONDS)
+    return holder.process["host"] if is_silent else None
 
 
 def _foresee_verdict(found: ExecutionState, record: Record, job: JobStatus | None) -> None:

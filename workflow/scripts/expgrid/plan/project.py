@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -64,10 +65,12 @@ class Project:
         _ = self.selected_runs, self.grid.tasks
 
     @gc_paused()
-    def inventory(self, *, ask_schedulers: bool = True) -> dict[str, ExecutionState]:
+    def inventory(
+        self, *, ask_schedulers: bool = True, on_wait: Callable[[str], None] | None = None
+    ) -> dict[str, ExecutionState]:
         self.validate()
         self.grid.hasher.save_cache()
-        return take_inventory(self.store, ask_schedulers=ask_schedulers)
+        return take_inventory(self.store, ask_schedulers=ask_schedulers, on_wait=on_wait)
 
     @gc_paused()
     def plan(self, *, ask_schedulers: bool = True) -> Plan:

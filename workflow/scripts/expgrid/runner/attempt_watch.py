@@ -22,9 +22,13 @@ class AttemptWatch:
         self._execution, self._task = node.execution, node.task
 
     def stop_request(self) -> Outcome | None:
-        if self._execution.has("cancel"):
+        if self._has("cancel"):
             return "cancelled"
-        return "preempted" if self._keeper.is_stopping else self._node.stop_request()
+        if self._keeper.is_stopping:
+            return "preempted"
+        with suppress(OSError):
+            return self._node.stop_request()
+        return None
 
     def here(self, command: Command, record: Record, time_limit: float) -> Ending:
         attempt, grace = record["history"][-1], self._task["grace"]
@@ -40,8 +44,8 @@ class AttemptWatch:
                 self._keeper.sleep(until_warning)
         # Slurm signals children first, so the command may have answered before its leader knew.
         if is_doubtful := self._keeper.is_about_to_be_stopped():
-            files.remove(self._execution.file("exit"))
-        if attempt["outcome"] is None and self._execution.exit_code() is None:
+            files.discard(self._execution.file("exit"))
+        if attempt["outcome"] is None and self._exit_code() is None:
             # Signalled from outside. If that was the scheduler, our own signal is on its way.
             self._keeper.wait_while(lambda: self.stop_request() is None, 1)
             attempt["outcome"] = self.stop_request()
@@ -50,10 +54,11 @@ class AttemptWatch:
         elif command.has_survivors():
             self.end_family(command, LEFTOVER_SECONDS)
 
-        code = None if is_doubtful else self._execution.exit_code()
+        code = None if is_doubtful else self._exit_code()
         if code is None and attempt["outcome"] is not None:
             return Ending()
-        if code is None and not (code := command.status()):
+        # Its leader could not write it down, and exits with 0 only if it was never warned.
+        if code is None and (code := command.status()) is None:
             return Ending(None, "lost", "it ended, but its exit status was not written down")
         return Ending(code, kernel_killed=code != 0 and diagnosis.oom_kills() > kills_before)
 
@@ -65,19 +70,29 @@ class AttemptWatch:
             if attempt["outcome"] is None and (reason := self.stop_request()):
                 self._note_warning(record, reason)
             if attempt["outcome"] is not None:
-                command.stop(at_once=self._execution.has("cancel-now"))
+                command.stop(at_once=self._has("cancel-now"))
             self._keeper.sleep()
         return command.collect(wait)
 
     def end_family(self, command: Command, patience: float) -> None:
         """Wait for every process, not only the shell, which may die while its child saves."""
         self._keeper.wait_while(
-            lambda: command.keep_warning(self._task) and not self._execution.has("cancel-now"),
+            lambda: command.keep_warning(self._task) and not self._has("cancel-now"),
             patience,
         )
         if command.has_survivors():
             self._execution.note(KILLING)
         command.kill(self._keeper.sleep)
+
+    def _has(self, marker: str) -> bool:
+        with suppress(OSError):  # a disk that falters asks for nothing
+            return self._execution.has(marker)
+        return False
+
+    def _exit_code(self) -> int | None:
+        with suppress(OSError):
+            return self._execution.exit_code()
+        return None
 
     def _note_warning(self, record: Record, reason: Outcome) -> None:
         record["history"][-1]["outcome"] = reason

@@ -12,10 +12,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from expgrid.errors import UserError
 from expgrid.inert import inert
 from expgrid.runner.daemonize import GAVE_UP
 from expgrid.runner.supervisor import Supervisor
 from expgrid.store.execution import RUNNER_LOG, Execution
+from expgrid.store.lateness import seconds_to_recover
+from expgrid.store.patience import Patience
 from expgrid.store.verdict import failure_line
 
 _POLL_SECONDS = 0.25
@@ -27,15 +30,24 @@ def follow(
     execution: Execution, start: Callable[[Execution], int] | None, is_wanted: Callable[[], bool]
 ) -> int:
     """`start` starts a supervisor, and returns the pipe of its messages. None: be one ourselves."""
-    supervisors = 0
+    supervisors, patience = 0, Patience()
     while is_wanted():
-        record = execution.required_record()
+        try:
+            record = execution.required_record()
+            is_in_other_hands = record["state"] != "done" and (
+                execution.submission() or execution.runner_presence() != "gone"
+            )
+            patience.renew()
+        except (OSError, UserError) as error:
+            if patience.has_run_out(seconds_to_recover(execution, error)):
+                raise
+            is_in_other_hands = True
+        if is_in_other_hands:
+            time.sleep(_POLL_SECONDS)
+            continue
         if record["state"] == "done":
             execution.stamp()
             return 0
-        if execution.submission() or execution.runner_presence() != "gone":
-            time.sleep(_POLL_SECONDS)
-            continue
         task = execution.task()
         if record["state"] == "failed":
             line = failure_line(execution, task["label"], record["reason"], record["detail"])

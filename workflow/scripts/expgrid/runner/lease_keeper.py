@@ -6,15 +6,21 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
-from expgrid.errors import UserError
+from expgrid.errors import UserError, describe
 from expgrid.inert import inert
 from expgrid.runner.signals import Signals
+from expgrid.store import files
 from expgrid.store.lease import BEAT_SECONDS, Holder, Lease
+from expgrid.store.patience import OUTAGE_SECONDS, Patience
 from expgrid.store.record_schema import Submission
 
 _LONGEST_SLEEP_SECONDS = 0.5
 _STOP_FOLLOWS_SECONDS = 5
+_WAIT_FOR_ROOM_SECONDS = 60
+
+_Answer = TypeVar("_Answer")
 
 
 class LeaseKeeper:
@@ -50,10 +56,36 @@ class LeaseKeeper:
     def end(self) -> None:
         self._lease.release()
 
-    def beat(self) -> None:
+    def beat(self) -> bool:
+        """False while the folder cannot be reached."""
         self._next_beat = time.monotonic() + self._beat_seconds
-        if not self._lease.beat():
-            raise UserError(f"{self._label}: taken over by another runner; stopping")
+        if (standing := self._lease.beat()) == "lost":
+            problem = "its folder is gone, or another runner has taken it over"
+            raise UserError(f"{self._label}: {problem}; stopping")
+        return standing == "held"
+
+    def await_folder(self) -> None:
+        while not self.beat():
+            self._signals.sleep(_LONGEST_SLEEP_SECONDS)
+
+    def outlast(self, action: Callable[[], _Answer]) -> _Answer:
+        """Do it once the folder can be reached, and again for as long as the disk may recover."""
+        patience, said = Patience(), ""
+        while True:
+            self.await_folder()
+            try:
+                return action()
+            except OSError as error:
+                is_full = error.errno in files.NO_ROOM
+                longest = _WAIT_FOR_ROOM_SECONDS if is_full else OUTAGE_SECONDS
+                if patience.has_run_out(longest) or not self._may_recover(error):
+                    raise
+                if said != describe(error):
+                    self.say(f"{(said := describe(error))}; trying again")
+            self._signals.sleep(_LONGEST_SLEEP_SECONDS)
+
+    def _may_recover(self, error: OSError) -> bool:
+        return error.errno in (*files.NO_ROOM, *files.PASSING_FAULTS) or not self.beat()
 
     def sleep(self, seconds: float = _LONGEST_SLEEP_SECONDS) -> None:
         """It may end early, so call it in a loop."""

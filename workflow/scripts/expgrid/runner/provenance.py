@@ -23,6 +23,8 @@ from expgrid.store.folder import Store
 from expgrid.store.inputs import InputHasher
 from expgrid.store.record_schema import Attempt, Outcome, Record, TaskFile
 
+_DISK_WAS_FULL = "the disk was full as it ended"
+
 
 class Provenance:
     def __init__(self, execution: Execution, task: TaskFile) -> None:
@@ -75,7 +77,13 @@ class Provenance:
             attempt["code"] = [self._add({"files": [*digests.items()]})] if digests else []
 
     def conclude(
-        self, record: Record, outcome: Outcome, detail: str, ended: float | None = None
+        self,
+        record: Record,
+        outcome: Outcome,
+        detail: str,
+        ended: float | None = None,
+        *,
+        is_disk_full: bool = False,
     ) -> None:
         """Put the attempt's code on record and its files in place, and then give the verdict."""
         is_done = outcome == "done"
@@ -91,6 +99,10 @@ class Provenance:
             remarks = aftermath.note_end(
                 self._execution, self._task, record["history"][-1], outcome
             )
+        if is_disk_full and (is_done or outcome == "timeout"):
+            remarks.append(f"{_DISK_WAS_FULL}, so its outputs may be cut short")
+        elif is_disk_full:
+            detail = "; ".join(filter(None, [detail, _DISK_WAS_FULL]))
         verdict.conclude(self._execution, record, self._task, outcome, detail, ended, remarks)
         self._discard_trace()
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import os
 import time
+from contextlib import suppress
+from copy import deepcopy
 
 from expgrid.errors import abridge
 from expgrid.gpus.forecast import Shortage
@@ -21,8 +23,10 @@ from expgrid.runner.spawning import attempt_variables, spawn
 from expgrid.runner.wait_notice import WaitNotice
 from expgrid.store import files
 from expgrid.store.execution import LOGS, Execution
+from expgrid.store.lateness import file_delay, record_seen_by, submission_seen_by
 from expgrid.store.lease import BEAT_SECONDS, Holder
-from expgrid.store.record_schema import Attempt, Outcome, Record
+from expgrid.store.patience import once_it_shows
+from expgrid.store.record_schema import Attempt, Outcome, Record, has_verdict
 
 _STOPPED = {"cancelled": "cancelled by the user", "preempted": "interrupted by a signal"}
 
@@ -49,12 +53,12 @@ class Supervisor:
             self._keeper.say("not started: it is in other hands, or what it needs is not done")
             return 1
         try:
-            self._record = record = self._execution.required_record()
-            if record["state"] == "running":
+            self._record = record_seen_by(self._execution, self._token)
+            if self._record["state"] == "running":
                 self._recover(predecessor)
-            while record["state"] == "queued":
+            while self._record["state"] == "queued":
                 self._attempt()
-                if self._keeper.is_stopping or not self._node.continues_in_place(record):
+                if self._keeper.is_stopping or not self._node.continues_in_place(self._record):
                     break
             return self._leave()
         except BaseException:
@@ -65,7 +69,7 @@ class Supervisor:
             self._keeper.end()
 
     def _take_lease(self) -> Holder | None:
-        submission = self._execution.submission()
+        submission = submission_seen_by(self._execution, self._token)
         if submission and submission["is_chained"] and not self._has_its_needs():
             return None
         if holder := self._keeper.begin(submission):
@@ -76,9 +80,11 @@ class Supervisor:
     def _has_its_needs(self) -> bool:
         """A job can end well in the scheduler's eyes while its task is not done."""
         trainers = self._task["team"]["trainers"] if self._task["team"] else []  # they still run
-        needs = (key for key in self._task["read"] if key not in trainers)
-        records = (self._execution.sibling(key).record() for key in needs)
-        return all(record and record["state"] == "done" for record in records)
+        needs = [self._execution.sibling(key) for key in self._task["read"] if key not in trainers]
+        once_it_shows(
+            lambda: all(has_verdict(need.record()) for need in needs), file_delay(self._execution)
+        )
+        return all(need.state() == "done" for need in needs)
 
     def _leave(self) -> int:
         record = self._record
@@ -88,14 +94,14 @@ class Supervisor:
             return int(record["state"] == "failed")
         if not self._keeper.is_stopping:
             record["handed_back"] = self._token or "executor"
-            self._execution.save(record)
+            self._save()
         self._keeper.end()
         return self._node.request_next_attempt(record, was_preempted=self._keeper.is_stopping)
 
     def _attempt(self) -> None:
         try:
             if not (is_stopped := self._watch.stop_request() is not None):
-                self._provenance.set_up(self._record)
+                self._keeper.outlast(lambda: self._provenance.set_up(self._record))
             gpus = None if is_stopped else self._node.reserve(self._wait_because)
             self._record.pop("shortage", None)
             if gpus is None:
@@ -120,7 +126,8 @@ class Supervisor:
                 ("forecast" if has_forecast else "open-ended") if shortage else None
             )
             record["detail"] = text
-            self._execution.save(record)
+            with suppress(OSError):  # only `status` reads it
+                self._execution.save(record)
             if self._wait_notice.is_due(has_forecast=has_forecast):
                 self._keeper.say(text)
         self._keeper.sleep(seconds)
@@ -128,6 +135,7 @@ class Supervisor:
 
     def _start(self, gpus: list[str], port: int) -> Command | RemoteAttempt:
         execution, task, record = self._execution, self._task, self._record
+        self._keeper.await_folder()  # or the folder would be made under an absent mount
         os.makedirs(execution.out, exist_ok=True)
         files.remove(execution.file("exit"))
         scripts = self._provenance.scripts(record)
@@ -164,7 +172,7 @@ class Supervisor:
         record["history"].append(attempt)
         record["attempts"] = number
         record["state"], record["detail"], record["handed_back"] = "running", "", None
-        execution.save(record)
+        self._save()
         if command.leader:
             self._node.started(command.leader)
         try:
@@ -172,7 +180,7 @@ class Supervisor:
         except NotStarted:
             record["history"].pop()
             record["state"], record["attempts"] = "queued", number - 1
-            execution.save(record)
+            self._save()
             raise
         return command
 
@@ -224,16 +232,37 @@ class Supervisor:
         attempt["exit_code"] = code
         if code == 0:
             return self._conclude("done", ended=ended)
-        found = diagnosis.diagnose(self._execution, attempt, code, kernel_killed=kernel_killed)
+        found = self._keeper.outlast(
+            lambda: diagnosis.diagnose(self._execution, attempt, code, kernel_killed=kernel_killed)
+        )
         return self._conclude(*found, ended=ended)
 
     def _conclude(self, outcome: Outcome, detail: str = "", ended: float | None = None) -> None:
-        self._keeper.beat()
-        detail = detail or _STOPPED.get(outcome, "")
-        try:
-            self._provenance.conclude(self._record, outcome, detail, ended)
-        finally:
-            # Also on a full disk: the outputs may be cut short, so this exit must never count.
-            files.remove(self._execution.file("exit"))
+        detail, ended = detail or _STOPPED.get(outcome, ""), ended or time.time()
+        is_disk_full = self._execution.ended_on_a_full_disk()
+
+        def write_down() -> Record:
+            nonlocal is_disk_full
+            record = deepcopy(self._record)  # a try that fails must leave no mark
+            try:
+                self._provenance.conclude(record, outcome, detail, ended, is_disk_full=is_disk_full)
+            except OSError as error:
+                if error.errno in files.NO_ROOM and not is_disk_full:
+                    is_disk_full = True
+                    self._leave_exit_code()
+                raise
+            return record
+
+        self._record = self._keeper.outlast(write_down)
+        files.discard(self._execution.file("exit"))
         if self._record["state"] == "queued" and self._record["detail"]:
             self._keeper.say(self._record["detail"])
+
+    def _leave_exit_code(self) -> None:
+        """For whoever finds room first."""
+        attempt = self._record["history"][-1] if self._record["state"] == "running" else None
+        if attempt and attempt["exit_code"] is not None:
+            self._execution.leave_exit_code(attempt["exit_code"])
+
+    def _save(self) -> None:
+        self._keeper.outlast(lambda: self._execution.save(self._record))

@@ -8,6 +8,7 @@ from pydantic import Field, create_model
 
 from expgrid.backends.registry import sections
 from expgrid.grid.model import Resources
+from expgrid.store.patience import FILE_DELAY_SECONDS
 from expgrid.yamlfile.fields import Duration, Environment, Lines, Many, Memory, Section, Text, Whole
 
 
@@ -53,6 +54,8 @@ class Site(Settings):
     """Globs for the host names at which this site is chosen."""
     poll: Duration = 10
     """How often a launch asks the scheduler or the pool about its jobs."""
+    file_delay: Duration = FILE_DELAY_SECONDS
+    """The longest that a file written on one host takes to show on another."""
     stages: dict[str, StageSettings] = {}
     """Settings for one stage, over the site's own."""
 

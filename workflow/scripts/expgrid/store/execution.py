@@ -196,10 +196,21 @@ class Execution:
     def exit_code(self) -> int | None:
         """Left by the command's shell if the command ended before any warning."""
         code = files.read_json(self.file("exit"))
+        if code is None and self.ended_on_a_full_disk():
+            return int(os.readlink(self.file("exit")))
         return code if isinstance(code, int) else None
 
     def exit_time(self) -> float:
-        return os.stat(self.file("exit")).st_mtime
+        return os.lstat(self.file("exit")).st_mtime
+
+    def leave_exit_code(self, code: int) -> None:
+        """On a full disk, as the target of a link, which takes no block."""
+        with suppress(OSError):
+            os.symlink(str(code), scratch := files.scratch_name(self.file("exit")))
+            os.rename(scratch, self.file("exit"))
+
+    def ended_on_a_full_disk(self) -> bool:
+        return os.path.islink(self.file("exit"))
 
     def sibling(self, key: str) -> Execution:
         return Execution(f"{self.results}/store/{key}")
@@ -231,6 +242,8 @@ class Execution:
             leader = record["history"][-1]["process"]
             if leader and processes.family(leader):
                 return "alive"
+            if leader and processes.is_hidden(leader):
+                return "silent"
         return presence
 
     def note(self, message: str) -> None:

@@ -2,12 +2,39 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
 
 _FIRST_READ_BYTES = 4096
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+PASSING_FAULTS = (errno.ESTALE, errno.EIO, errno.ENOTCONN, errno.ETIMEDOUT, errno.ESHUTDOWN)
+_PAUSES = (0, 0.1, 0.5)
+
+_Arguments = ParamSpec("_Arguments")
+_Answer = TypeVar("_Answer")
+
+
+def tried_again(call: Callable[_Arguments, _Answer]) -> Callable[_Arguments, _Answer]:
+    """NFS answers ESTALE for a file that another host has just replaced."""
+
+    @wraps(call)
+    def trying(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Answer:
+        for pause in _PAUSES:
+            try:
+                return call(*args, **kwargs)
+            except OSError as error:
+                if error.errno not in PASSING_FAULTS:
+                    raise
+            time.sleep(pause)
+        return call(*args, **kwargs)
+
+    return trying
 
 
 def scratch_name(path: str) -> str:
@@ -19,6 +46,7 @@ def write_text(path: str, text: str, *, durable: bool = False, mode: int = 0o666
     write_bytes(path, text.encode(errors="surrogateescape"), durable=durable, mode=mode)
 
 
+@tried_again
 def write_bytes(path: str, content: bytes, *, durable: bool = False, mode: int = 0o666) -> None:
     """`durable` also survives a power cut, and makes a network disk report that it is full."""
     scratch = scratch_name(path)
@@ -39,6 +67,7 @@ def write_json(path: str, data: object, *, durable: bool = False, mode: int = 0o
     write_text(path, json.dumps(data, indent=1) + "\n", durable=durable, mode=mode)
 
 
+@tried_again
 def read_bytes(path: str) -> bytes:
     """In a third of the time that `open` takes, which tells when there are thousands."""
     descriptor = os.open(path, os.O_RDONLY)
@@ -53,12 +82,17 @@ def read_bytes(path: str) -> bytes:
 
 def read_json(path: str) -> Any:
     """None if the file is absent or torn. Other faults are raised: they prove nothing."""
-    try:
-        return json.loads(read_bytes(path))
-    except (FileNotFoundError, NotADirectoryError, ValueError):
-        return None
+    for _ in range(3):  # a size from a cache cuts it short, until it is opened again
+        try:
+            return json.loads(read_bytes(path))
+        except (FileNotFoundError, NotADirectoryError):
+            break
+        except ValueError:
+            continue
+    return None
 
 
+@tried_again
 def remove(path: str) -> None:
     with suppress(FileNotFoundError):
         os.unlink(path)
@@ -70,10 +104,12 @@ def discard(path: str) -> None:
         os.unlink(path)
 
 
+@tried_again
 def touch(path: str) -> None:
     os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o666))
 
 
+@tried_again
 def entries(folder: str) -> list[str]:
     try:
         return os.listdir(folder)

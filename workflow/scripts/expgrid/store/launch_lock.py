@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import signal
 import sys
@@ -21,7 +20,6 @@ _BALLAST_BYTES = 64 * 1024
 # Unlike a task, a controller may be presumed dead from silence: task leases guard the work,
 # and one that wakes up to find its lease taken exits.
 _PRESUMED_DEAD_AFTER_SECONDS = 15
-_LONG_SILENCE_SECONDS = 600
 
 
 @contextmanager
@@ -49,7 +47,7 @@ def launch_lock(store: Store) -> Iterator[None]:
         finished.set()
         heart.join()
         lease.release()
-        files.remove(stop_file)
+        files.discard(stop_file)
 
 
 def ask_controller_to_stop(store: Store, patience: float = 20) -> bool:
@@ -60,7 +58,7 @@ def ask_controller_to_stop(store: Store, patience: float = 20) -> bool:
     files.touch(stop_file := _stop_file(store, holder.number))
     deadline = time.monotonic() + patience
     while os.path.exists(stop_file) and time.monotonic() < deadline:
-        if lease.holder().presence() != "alive":
+        if not lease.holder().is_beating():
             break
         time.sleep(0.1)
     return True
@@ -71,7 +69,7 @@ def _take(lease: Lease, holder: Holder, ballast: str) -> bool:
     try:
         is_taken = lease.take_from(holder)
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if error.errno not in files.NO_ROOM:
             raise
         files.remove(ballast)
         return lease.take_from(holder)
@@ -89,24 +87,21 @@ def _is_at_work(lease: Lease, holder: Holder) -> bool:
     assert holder.process
     if processes.is_visible(holder.process):
         return processes.is_alive(holder.process)
-    if time.time() - holder.beat > _LONG_SILENCE_SECONDS:
-        return False
-    # Watching for a beat needs no agreement between the hosts' clocks.
-    for tick in range(_PRESUMED_DEAD_AFTER_SECONDS * 10):
-        if tick == 20:
-            print(
-                f"Checking that the launch on {holder.process['host']} has ended.", file=sys.stderr
-            )
+    has_said = False
+    while (now := lease.holder()).process and not now.has_stirred:
+        if now.silence > _PRESUMED_DEAD_AFTER_SECONDS:
+            return False
+        if now.silence > 4 * _BEAT_SECONDS and not has_said:
+            has_said = True
+            print(f"Checking that the launch on {now.process['host']} has ended.", file=sys.stderr)
         time.sleep(0.1)
-        if (now := lease.holder()) != holder:
-            return now.process is not None
-    return False
+    return now.process is not None and now.silence <= _PRESUMED_DEAD_AFTER_SECONDS
 
 
 def _keep_beating(lease: Lease, stop_file: str, finished: threading.Event) -> None:
     has_interrupted = False
     while not finished.wait(_BEAT_SECONDS):
-        if not lease.beat():
+        if lease.beat() == "lost":
             print("This launch lost its results folder, and stops.", file=sys.stderr, flush=True)
             os._exit(1)
         if not has_interrupted and os.path.exists(stop_file):

@@ -53,11 +53,25 @@ def identify(pid: int) -> Identity:
 
 
 def is_visible(process: Identity) -> bool:
-    return process["kernel"] == kernel()
+    """Whether `is_alive` knows the answer."""
+    return process["kernel"] == kernel() and not is_hidden(process)
+
+
+def is_hidden(process: Identity) -> bool:
+    """With `hidepid`, /proc leaves out other users' processes. `kill` still tells of them."""
+    if process["kernel"] != kernel():
+        return False
+    try:
+        os.kill(process["pid"], 0)
+    except PermissionError:
+        return not os.access(f"/proc/{process['pid']}/stat", os.R_OK)
+    except ProcessLookupError:
+        pass
+    return False
 
 
 def is_alive(process: Identity) -> bool:
-    found = status(process["pid"]) if is_visible(process) else None
+    found = status(process["pid"]) if process["kernel"] == kernel() else None
     return found is not None and found.born == process["born"]
 
 

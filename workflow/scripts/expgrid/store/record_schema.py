@@ -140,6 +140,7 @@ class TaskFile(TypedDict):
     slices: int
     retries: int
     on_timeout: str
+    file_delay: NotRequired[float]
     team: TeamPart | None
 
 

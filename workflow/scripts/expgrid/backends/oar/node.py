@@ -141,7 +141,7 @@ class OarNode(Node):
         """With no controller to submit the next job, under a minute of idling keeps it going."""
         controller = Lease(Store(self.execution.results).private)
         while time.time() - self._began < _RESUBMITS_AFTER_SECONDS:
-            if controller.holder().is_beating() or self.execution.is_cancelled():
+            if controller.holder().is_surely_beating() or self.execution.is_cancelled():
                 return
             time.sleep(0.5)
 

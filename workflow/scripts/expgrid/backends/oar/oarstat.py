@@ -60,7 +60,9 @@ class OarJob(NamedTuple):
     def status(self) -> JobStatus:
         if self.has_ended:
             outcome, ending = self._ending()
-            return JobStatus("ended", self.id, self.host, f"OAR job {self.id} {ending}", outcome)
+            status = JobStatus("ended", self.id, self.host, f"OAR job {self.id} {ending}", outcome)
+            has_failed = self.state == "Error" or bool(self.wait_status)
+            return status._replace(has_failed=has_failed and outcome is None)
         if not self.is_queued:
             detail = "" if self.state == "Running" else self.state
             return JobStatus("running", self.id, self.host, detail)

@@ -112,7 +112,10 @@ class PoolBackend(Scheduler):
     def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
         """Runners do the stopping, so that checkpoints are fetched and verdicts written."""
         share_agent()
-        orphans = [e for e, status in jobs if status.host and not e.lease().holder().is_beating()]
+        placed = [execution for execution, status in jobs if status.host]
+        while [e for e in placed if e.lease().holder().is_in_doubt()]:
+            time.sleep(0.5)  # a runner on another login node takes a while to show life
+        orphans = [e for e in placed if not e.lease().holder().is_beating()]
         for execution in orphans:
             if submission := execution.submission():
                 self._start_runner(execution, submission, is_queued=False)

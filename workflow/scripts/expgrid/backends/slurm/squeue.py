@@ -51,7 +51,9 @@ class SlurmJob(NamedTuple):
         if self.has_ended:
             detail = f"Slurm job {self.id} ended as {self.state}{f' ({reason})' if reason else ''}"
             outcome = _ENDINGS[self.state.partition(" ")[0]]
-            return JobStatus("ended", self.id, self.nodes, detail, outcome)
+            return JobStatus(
+                "ended", self.id, self.nodes, detail, outcome, has_failed=self.state == "FAILED"
+            )
         if self.state in _QUEUED:
             return JobStatus("queued", self.id, "", f"pending: {reason or self.state}", code=reason)
         return JobStatus(

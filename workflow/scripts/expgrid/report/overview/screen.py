@@ -26,6 +26,7 @@ from expgrid.report.status import whereabouts
 from expgrid.report.terminal import aligned, column_widths, state_bar, state_tally
 from expgrid.report.text import printable
 from expgrid.store.lease import Lease
+from expgrid.store.patience import OUTAGE_SECONDS
 
 MARKS: dict[State, str] = {
     "running": ">",
@@ -104,7 +105,11 @@ class Screen:
 
     def _launch(self) -> str:
         holder = Lease(self._plan.store.private).holder()
-        if holder.process and holder.presence() == "alive":
+        if (
+            holder.process
+            and holder.presence() == "alive"
+            and not holder.looks_older_than(OUTAGE_SECONDS)
+        ):
             host = printable(holder.process["host"])
             return f"a launch is at work (process {holder.process['pid']} on {host})"
         is_finished = {unit.state for unit in self._units} == {"done"}

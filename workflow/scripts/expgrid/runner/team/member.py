@@ -48,7 +48,9 @@ class MemberNode(Node):
 
     def stop_request(self) -> Outcome | None:
         leading = self._team_leader.holder()
-        if leading.presence() == "gone" or leading.number != self._first_team_leader:
+        # No lease at all is a folder that cannot be reached.
+        is_replaced = leading.number > self._first_team_leader
+        if is_replaced or (leading.number and leading.presence() == "gone"):
             return "preempted"
         cue = team.cue(self.execution)
         return cue.outcome if cue else None

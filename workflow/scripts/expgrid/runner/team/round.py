@@ -32,7 +32,7 @@ class Round:
     def cue(self, supervised: Collection[str], *, is_stopping: bool) -> None:
         """`supervised` are the members whose supervisor may still be running."""
         gone = {key for key in self._members if key not in supervised or self._has_left(key)}
-        self._records = self._read()
+        self._records |= self._read()  # one that cannot be read just now is as it was
         seen = {path: _signature(path) for path in self._stale}
         # Unchanged since the last look, so not caught between its creation and its content.
         fresh = {
@@ -100,8 +100,8 @@ class Round:
     def _give(self, member: Member, cue: Cue) -> None:
         given = self._cues.get(member.execution.key)
         if given is None or (given.outcome is None and cue != given):  # the first stop stands
-            self._cues[member.execution.key] = cue
             give_cue(member.execution, cue)
+            self._cues[member.execution.key] = cue
 
     def _read(self) -> dict[str, Record]:
         records = {key: member.execution.record() for key, member in self._members.items()}

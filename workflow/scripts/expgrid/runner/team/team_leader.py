@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+from contextlib import suppress
 
 from expgrid.errors import UserError
 from expgrid.gpus.forecast import Shortage
@@ -15,6 +16,7 @@ from expgrid.runner.provenance import Provenance
 from expgrid.runner.team.round import Round
 from expgrid.store import verdict
 from expgrid.store.execution import Execution
+from expgrid.store.lateness import submission_seen_by
 from expgrid.store.lease import Lease
 from expgrid.store.team import Member, Team, give_cue
 from expgrid.store.verdict import needs_more_memory
@@ -33,7 +35,7 @@ class TeamLeader:
         )
 
     def run(self) -> int:
-        if self._keeper.begin(self._execution.submission()) is None:
+        if self._keeper.begin(submission_seen_by(self._execution, self._token)) is None:
             return 1
         try:
             # The members of an earlier team leader stop by themselves, now that it is replaced.
@@ -73,13 +75,15 @@ class TeamLeader:
         started = self._start(members)
         while True:
             running = [each for each in started if each.process.poll() is None]
-            this_round.cue(
-                {m.execution.key for each in running for m in each.members},
-                is_stopping=self._keeper.is_stopping,
-            )
+            with suppress(OSError):  # the members go on through an outage, and so do we
+                this_round.cue(
+                    {m.execution.key for each in running for m in each.members},
+                    is_stopping=self._keeper.is_stopping,
+                )
             if not running:
                 break
             self._keeper.sleep(_TICK_SECONDS)
+        self._keeper.await_folder()
         for member in members:  # a worker whose supervisor was killed must not outlive its trainer
             record = member.execution.record()
             if member.trainers and record and record["state"] == "running":
