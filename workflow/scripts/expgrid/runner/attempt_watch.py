@@ -22,7 +22,7 @@ class AttemptWatch:
         self._execution, self._task = node.execution, node.task
 
     def stop_request(self) -> Outcome | None:
-        if self._has("cancel"):
+        if self._execution.is_cancelled():
             return "cancelled"
         if self._keeper.is_stopping:
             return "preempted"
@@ -70,24 +70,21 @@ class AttemptWatch:
             if attempt["outcome"] is None and (reason := self.stop_request()):
                 self._note_warning(record, reason)
             if attempt["outcome"] is not None:
-                command.stop(at_once=self._has("cancel-now"))
+                command.stop(at_once=self._execution.is_cancelled(at_once=True))
             self._keeper.sleep()
         return command.collect(wait)
 
     def end_family(self, command: Command, patience: float) -> None:
         """Wait for every process, not only the shell, which may die while its child saves."""
         self._keeper.wait_while(
-            lambda: command.keep_warning(self._task) and not self._has("cancel-now"),
+            lambda: (
+                command.keep_warning(self._task) and not self._execution.is_cancelled(at_once=True)
+            ),
             patience,
         )
         if command.has_survivors():
             self._execution.note(KILLING)
         command.kill(self._keeper.sleep)
-
-    def _has(self, marker: str) -> bool:
-        with suppress(OSError):  # a disk that falters asks for nothing
-            return self._execution.has(marker)
-        return False
 
     def _exit_code(self) -> int | None:
         with suppress(OSError):

@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 
 from expgrid.errors import UserError
-from expgrid.store.execution import Execution
+from expgrid.store.execution import STAMP, Execution
 from expgrid.store.files import NO_ROOM, PASSING_FAULTS
 from expgrid.store.patience import FILE_DELAY_SECONDS, OUTAGE_SECONDS, once_it_shows
 from expgrid.store.record_schema import Record, Submission
@@ -39,7 +39,7 @@ def submission_seen_by(execution: Execution, token: str | None) -> Submission | 
         nonlocal found
         found = execution.submission()
         is_ours = token is None or (found is not None and found["token"] == token)
-        return is_ours or execution.has("cancel") or execution.has("done")
+        return is_ours or execution.is_cancelled() or execution.has(STAMP)
 
     if not is_settled():
         once_it_shows(is_settled, file_delay(execution))
