@@ -38,6 +38,10 @@ class CustomBackend(Scheduler):
     placement_settings = ("options", "submit")
     gpu_settings = ("requests", "gpu_variables")
 
+    def __init__(self) -> None:
+        self._status_commands: dict[str, StatusCommand] = {}
+        """By token. A live job's task file never changes, so no later poll need open it."""
+
     def validate(self, requests: Sequence[TaskRequest[CustomSettings]]) -> list[str]:
         check_commands(dict.fromkeys(request.site for request in requests))
         return unrequested_resources(requests)
@@ -73,7 +77,9 @@ class CustomBackend(Scheduler):
         jobs_by_token = cache(StatusCommand.jobs_by_token)  # stages may differ in their commands
         statuses = {}
         for execution, submission in submitted:
-            job = jobs_by_token(StatusCommand.of(execution.task())).get(submission["token"])
+            if (token := submission["token"]) not in self._status_commands:
+                self._status_commands[token] = StatusCommand.of(execution.task())
+            job = jobs_by_token(self._status_commands[token]).get(token)
             statuses[execution.key] = _listed(job) if job else _unlisted(execution, submission)
         return statuses
 
