@@ -48,9 +48,9 @@ def read_invocation(workflow: Any, state: State, plugin: Any, settings: Any) -> 
     )
 
 
-def backend_in(submit_command: str | None) -> str | None:
-    """The back end that a profile hands to workflow/scripts/submit.sh."""
-    found = re.fullmatch(r'sh "\$EXPGRID_BRIDGE/submit.sh" (\w+)', submit_command or "")
+def backend_in(submit_command: object) -> str | None:
+    """The back end that a profile hands to workflow/scripts/submit.sh. Unset, it is no string."""
+    found = re.fullmatch(r'sh "\$EXPGRID_BRIDGE/submit.sh" (\w+)', str(submit_command))
     return found[1] if found else None
 
 
