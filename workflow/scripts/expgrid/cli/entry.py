@@ -21,6 +21,7 @@ from expgrid.inert import InertStream
 COMMANDS = {
     "init": "make a project in a new folder or an existing repository, or choose its grid",
     "check": "validate the grid and the site, and say what a launch would do",
+    "doctor": "try a cluster with one tiny job for each kind of request, and say what to mend",
     "run": "run one task at this terminal, in a scratch folder, to try or debug it",
     "status": "show what is done, running and failed",
     "logs": "print what tasks wrote to standard output and standard error",

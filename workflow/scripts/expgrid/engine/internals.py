@@ -82,6 +82,12 @@ def wrap(
     workflow._build_dag, workflow.create_report = build_dag_after_us, report_after_us
 
 
+@_relies_on("snakemake.cli", "parse_args")
+def parsed_command_line(words: list[str]) -> Any:
+    """Only the command line finds and merges profiles; the Python API takes their outcome."""
+    return pkgutil.resolve_name("snakemake.cli:parse_args")(words)[1]
+
+
 @_relies_on("snakemake.cli", "args_to_api")
 def intended_executor() -> tuple[str, str | None]:
     """Its name and any submit command. Under -n a workflow is told only of the dry-run executor."""

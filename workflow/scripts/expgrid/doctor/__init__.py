@@ -1,0 +1,1 @@
+"""Try a site with one tiny job for each kind of request, and say what a launch would run into."""
