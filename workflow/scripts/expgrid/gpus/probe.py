@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pwd
 import subprocess
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ _NO_SUCH_VALUE = {"[N/A]", "[Not Supported]"}
 # By default CUDA puts the fastest card first, and its numbers differ from nvidia-smi's.
 BY_BUS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 _TIMEOUT_SECONDS = 60
+_NAMING_SECONDS = 10
 
 
 class ProbeError(Exception):
@@ -71,6 +73,20 @@ def probe() -> list[Gpu]:
     return [gpu._replace(processes=[_described(p) for p in gpu.processes]) for gpu in gpus]
 
 
+def model_of(gpus: Iterable[Gpu]) -> str:
+    return " + ".join(sorted({gpu.name for gpu in gpus}))
+
+
+def model_among(devices: list[str]) -> str:
+    """Empty if it cannot be told. No task fails, or waits long, for want of a name."""
+    try:
+        gpus = parse(_run(GPU_QUERY, _NAMING_SECONDS))
+    except ProbeError:
+        return ""
+    are_alike = len({gpu.name for gpu in gpus}) == 1  # then it is no matter how they are numbered
+    return model_of(gpu for gpu in gpus if are_alike or gpu.is_among(devices))
+
+
 def parse(gpu_rows: str, process_rows: str = "", mig_rows: str = "") -> list[Gpu]:
     split = {uuid for uuid, mode in _rows(mig_rows, 2) if mode == "Enabled"}
     gpus = {
@@ -116,10 +132,10 @@ def _number(field: str) -> int | None:
     return int(digits) if digits.isdigit() else None
 
 
-def _run(query: tuple[str, ...]) -> str:
+def _run(query: tuple[str, ...], seconds: float = _TIMEOUT_SECONDS) -> str:
     try:
         answer = subprocess.run(
-            query, capture_output=True, text=True, errors="replace", timeout=_TIMEOUT_SECONDS
+            query, capture_output=True, text=True, errors="replace", timeout=seconds
         )
     except OSError:
         raise ProbeError("nvidia-smi is not installed") from None

@@ -7,7 +7,7 @@ import os
 from collections.abc import Sequence
 from importlib import import_module
 
-from expgrid.gpus import visibility
+from expgrid.gpus import probe, visibility
 from expgrid.gpus.forecast import Shortage
 from expgrid.runner import world
 from expgrid.runner.command import Command
@@ -37,6 +37,10 @@ class Node:
         Raises NotStarted if there will never be any.
         """
         return visibility.granted(os.environ) if self.task["gpus"] else []
+
+    def gpu_model(self, gpus: list[str]) -> str:
+        """Of the reserved GPUs, for the record. Empty if that cannot be told."""
+        return probe.model_among(gpus)
 
     def confirm_gpus(self) -> None:
         """Raise NotStarted if the scheduler has started the job without the GPUs it asked for."""

@@ -144,6 +144,7 @@ class Supervisor:
             execution.note(f"attempt {number} starts on {host}")
         common = attempt_variables(execution, self._provenance.workdir, number, record["mem"])
         common |= hook_variables(scripts)
+        gpu_model = self._node.gpu_model(gpus) if task["gpus"] else ""
         command, hosts = spawn(self._node, gpus, port, common, self._time_limit())
         if isinstance(command, Command):
             self._command = command
@@ -152,6 +153,7 @@ class Supervisor:
         attempt: Attempt = {
             "host": host,
             "gpus": gpus,
+            "cpus": task["cpus"] or 1,
             "mem": record["mem"],
             "job": self._token,
             "job_id": self._node.job_id(),
@@ -168,6 +170,8 @@ class Supervisor:
             attempt["hosts"] = hosts
         if name := self._node.name():
             attempt["node"] = name
+        if gpu_model:
+            attempt["gpu_model"] = gpu_model
         self._provenance.note_start(attempt, scripts)
         record["history"].append(attempt)
         record["attempts"] = number

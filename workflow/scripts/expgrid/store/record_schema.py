@@ -49,6 +49,10 @@ class Attempt(TypedDict):
     """By rank, if there were several. Each held as many GPUs as the first."""
     node: NotRequired[str]
     """The scheduler's name for its host, where jobs can be kept off a host."""
+    cpus: NotRequired[int]
+    """The cores that it asked for, on each host."""
+    gpu_model: NotRequired[str]
+    """Of the cards on its first host, as nvidia-smi names it."""
     dir_digest: NotRequired[str]
     """Of its folder at the start, while a slice runs."""
     saved_nothing: NotRequired[bool]

@@ -11,7 +11,7 @@ from expgrid.backends.local.docker_exec import ExecCommand, enter_at_terminal
 from expgrid.gpus.booking import book
 from expgrid.gpus.claims import HeldClaim, name_leader
 from expgrid.gpus.forecast import Shortage
-from expgrid.gpus.probe import BY_BUS
+from expgrid.gpus.probe import BY_BUS, model_of
 from expgrid.runner.command import Command
 from expgrid.runner.command_line import THREAD_VARIABLES
 from expgrid.runner.member_launch import CLAIM_VARIABLE, Started, member_line
@@ -44,6 +44,9 @@ class LocalNode(Node):
             return booked
         self._claim = booked[self.task["label"]]
         return [str(gpu.number) for gpu in self._claim.gpus]
+
+    def gpu_model(self, gpus: list[str]) -> str:
+        return model_of(self._claim.gpus if self._claim else ())
 
     def environment(self, gpus: list[str]) -> dict[str, str]:
         return {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} | BY_BUS

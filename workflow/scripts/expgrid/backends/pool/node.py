@@ -25,7 +25,7 @@ from expgrid.backends.pool.task_settings import settings_of
 from expgrid.backends.pool.wait_queue import Ticket
 from expgrid.gpus.choice import Policy
 from expgrid.gpus.forecast import Shortage
-from expgrid.gpus.probe import BY_BUS, Gpu
+from expgrid.gpus.probe import BY_BUS, Gpu, model_of
 from expgrid.runner.command import NotStarted
 from expgrid.runner.node import Node, Wait
 from expgrid.runner.shell import portable_start
@@ -77,6 +77,9 @@ class PoolNode(Node):
 
     def name(self) -> str:
         return self.host()
+
+    def gpu_model(self, gpus: list[str]) -> str:
+        return model_of(self._cards)
 
     def job_id(self) -> str | None:
         return self._attempt.name if self._attempt else None
