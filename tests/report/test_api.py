@@ -290,6 +290,18 @@ def test_a_colleague_sees_only_the_results_of_the_latest_data(with_files, links)
         assert accuracies() == [1, 1]
 
 
+def test_a_colleague_with_the_code_alone_has_it_checked(stage):
+    staged = stage(WITH_FILES)
+    staged.write("data/x", "first")
+    read = CodeArchive(str(staged.root / "results")).add_use({"files": [("vocab.txt", "0")]})
+    staged.finish("train/*", code=[read, *with_code(staged, train="a = 1")["code"]])
+    copy = handed_over(staged)
+    (copy / "train.py").write_text("a = 1")
+    assert len(load_warned(copy, "cannot be seen: data, vocab.txt.").notes) == 1
+    (copy / "train.py").write_text("a = 2")
+    load_warned(copy, "2 finished tasks outdated by changes to train.py (")
+
+
 def test_a_colleague_is_told_of_results_from_older_code_than_the_latest(with_files):
     with_files.edit("replicas: 2", "replicas: 3")
     edited = with_code(with_files, train="a = 2", util="b = 1  # only a comment")

@@ -9,7 +9,7 @@ from functools import cached_property
 import pandas as pd
 
 from expgrid.errors import abridge
-from expgrid.grid.load import Source
+from expgrid.grid.load import Grid, Source
 from expgrid.plan.changes import if_accepted
 from expgrid.plan.plan import Plan
 from expgrid.plan.reading import read_plan
@@ -89,7 +89,7 @@ def load(
     Raises `expgrid.errors.UserError` if the grid file is missing or faulty, and gives a
     `ResultsWarning` for each of the result's `notes`.
     """
-    plan = read_plan(Source.find(configfile, project))
+    plan = read_plan(Grid(Source.find(configfile, project), is_for_reading=True))
     accepted, waiting = if_accepted(plan)
     remark = waiting_line(waiting)
     if remark and with_unaccepted:

@@ -9,7 +9,7 @@ from functools import cached_property
 from operator import attrgetter
 
 from expgrid.grid.load import Grid
-from expgrid.hook.kinds import CODE, examine
+from expgrid.hook.kinds import CODE, PROGRAMS, examine
 from expgrid.hook.layout import folders_above
 from expgrid.plan.summary import AttemptSummary
 from expgrid.plan.unit import Unit
@@ -112,10 +112,11 @@ class CodeState:
             seen.update((self.uses[use_id] or {}).get("files", ()))
         paths = [path for path in seen if path != grid.source.name and not self.is_written(path)]
         here = {path for path in paths if self._fingerprint(path) != GONE}
-        has_code = any(path.endswith(CODE) for path in here)
+        gone = {path: seen[path] for path in paths if path not in here}
+        if not any(path.endswith(PROGRAMS) for path in here):
+            return gone
         has_data = not (grid.absent_inputs.patterns or all(path.endswith(CODE) for path in here))
-        gone = (path for path in paths if path not in here)
-        return {p: seen[p] for p in gone if not (has_code if p.endswith(CODE) else has_data)}
+        return {path: own for path, own in gone.items() if not (has_data or path.endswith(CODE))}
 
     def _mark(self) -> dict[Unit, frozenset[str]]:
         marks: dict[Unit, frozenset[str]] = {}

@@ -30,7 +30,7 @@ def run_columns(measurements: Measurements) -> dict[str, list[object]]:
         **{column: [run.axes[axis] for run in runs] for axis, column in axes.items()},
         "replica": [run.replica for run in runs],
     }
-    params = _parameters(measurements)
+    params = parameters(measurements)
     taken = {*RUN_COLUMNS, *columns, *measurements.metrics}
     for key in sorted({key for own in params for key in own}):
         column = key
@@ -76,7 +76,7 @@ def _differing_releases(measurements: Measurements, stage: str) -> str:
     return f"rows ran different releases: {', '.join(packages)}" if packages else ""
 
 
-def _parameters(measurements: Measurements) -> list[dict[str, str]]:
+def parameters(measurements: Measurements) -> list[dict[str, str]]:
     """Of each run. Those that only one stage sees are named STAGE.KEY."""
     params = {run: dict(run.params) for run in measurements.grid.runs}
     for task in measurements.grid.tasks:

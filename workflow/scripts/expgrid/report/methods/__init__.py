@@ -1,0 +1,1 @@
+"""The appendix that reproducibility checklists ask for."""
