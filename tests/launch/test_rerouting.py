@@ -1,0 +1,135 @@
+"""Which failures are put down to a host. tests/promises has the same on real clusters."""
+
+import pytest
+
+from harness.simulated_cluster import BEFORE_THE_RUNNER, SimulatedCluster
+
+TRAINING, CRASH = (200, 0), (1, 1)
+TWO_HOSTS, MANY_HOSTS = {"n1": 4, "n2": 4}, {f"n{number}": 4 for number in range(1, 9)}
+
+
+@pytest.fixture
+def launch(project, monkeypatch):
+    def run(places, fate, experiments="ab", replicas=6, retries=0, **more):
+        listed = ", ".join(f"{name}: {{params: {{model: {name}}}}}" for name in experiments)
+        project.grid(f"""
+            replicas: {replicas}
+            experiments: {{{listed}}}
+            stages:
+              train: {{command: "fit {{model}} {{seed}}", retries: {retries}}}
+        """)
+        monkeypatch.chdir(project.root)
+        return SimulatedCluster(monkeypatch, places, fate, **more).run()
+
+    return run
+
+
+def bad(*hosts, how=CRASH):
+    return lambda run, host, now: how if host in hosts else TRAINING
+
+
+def buggy(experiments):
+    return lambda run, host, now: CRASH if run[0] in experiments else TRAINING
+
+
+@pytest.mark.parametrize(
+    ("experiments", "replicas", "named_by"), [("ab", 12, 100), ("abcdefghijkl", 1, 100)]
+)
+def test_a_bad_host_is_named_long_before_any_training_ends(launch, experiments, replicas, named_by):
+    cluster = launch(TWO_HOSTS, bad("n1"), experiments, replicas)
+    assert (cluster.named(), cluster.failed()) == (["n1"], [])
+    assert cluster.said[0][0] < named_by
+
+
+def test_jobs_that_were_queued_already_keep_off_it(launch):
+    cluster = launch({"n1": 3, "n2": 4}, bad("n1", how=(20, 1)), "a", 24)
+    named_at = cluster.said[0][0]
+    there = [
+        a for run in cluster.units for a in cluster.record(run)["history"] if a["node"] == "n1"
+    ]
+    assert len(there) < 20
+    assert max(attempt["started"] for attempt in there) <= named_at + 10
+    assert cluster.failed() == []
+
+
+@pytest.mark.parametrize("jobs", [4, 1000])
+def test_one_task_is_tried_elsewhere_when_all_land_on_it(launch, jobs):
+    cluster = launch({"n1": 40, "n2": 40}, bad("n1"), jobs=jobs)
+    assert (cluster.named(), cluster.failed()) == (["n1"], [])
+
+
+def test_an_experiment_that_only_ran_there_is_tried_again_once_there_is_room(launch):
+    cluster = launch(TWO_HOSTS, bad("n1"), replicas=4)
+    assert (cluster.named(), cluster.failed()) == (["n1"], [])
+
+
+def test_its_jobs_may_end_before_their_runner_writes_anything(launch):
+    cluster = launch(TWO_HOSTS, bad("n1", how=(1, BEFORE_THE_RUNNER)))
+    assert (cluster.named(), cluster.failed()) == (["n1"], [])
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+def test_two_bad_hosts(launch, retries):
+    cluster = launch({"n1": 2, "n2": 2, "n3": 2}, bad("n1", "n2"), "a", 16, retries)
+    assert (sorted(cluster.named()), cluster.failed()) == (["n1", "n2"], [])
+
+
+def test_a_host_that_breaks_after_it_has_done_well(launch):
+    cluster = launch(
+        TWO_HOSTS, lambda run, host, now: CRASH if host == "n1" and now > 100 else TRAINING, "abc"
+    )
+    assert (cluster.named(), cluster.failed()) == (["n1"], [])
+
+
+def test_a_task_keeps_all_its_retries_for_a_sound_host(launch):
+    cluster = launch(
+        TWO_HOSTS,
+        lambda run, host, now: CRASH if host == "n1" or run == "a.0" else TRAINING,
+        retries=2,
+    )
+    assert (cluster.named(), cluster.failed()) == (["n1"], ["a.0"])
+    assert "n1" in cluster.hosts("a.0")
+    assert cluster.hosts("a.0").count("n2") == 3
+
+
+@pytest.mark.parametrize("places", [{"n1": 4}, {"n1": 40, "n2": 40}, TWO_HOSTS, MANY_HOSTS])
+def test_a_bug_that_fails_everywhere_blames_no_host(launch, places):
+    cluster = launch(places, buggy("ab"))
+    assert (cluster.said, len(cluster.failed())) == ([], 12)
+    assert sum(len(cluster.hosts(run)) for run in cluster.units) <= 12 + (len(places) > 1)
+    assert cluster.now < 30
+
+
+@pytest.mark.parametrize("places", [TWO_HOSTS, MANY_HOSTS])
+def test_a_bug_in_the_one_experiment_that_a_host_ran_blames_no_host(launch, places):
+    cluster = launch(places, buggy("a"), replicas=4)
+    assert (cluster.said, cluster.failed()) == ([], ["a.0", "a.1", "a.2", "a.3"])
+    assert sum(len(cluster.hosts(run)) for run in cluster.failed()) == 5
+    assert sorted(cluster.last_failure[run] for run in cluster.failed())[2] < 10
+
+
+def test_failures_give_way_to_tasks_that_need_their_places(launch):
+    cluster = launch(TWO_HOSTS, buggy("a"), replicas=20, jobs=4)
+    assert cluster.record("b.0")["history"][0]["started"] < 60
+
+
+def test_code_that_breaks_during_the_launch_blames_no_host(launch):
+    cluster = launch(MANY_HOSTS, lambda run, host, now: CRASH if now > 100 else TRAINING, "a", 40)
+    assert (cluster.said, len(cluster.failed())) == ([], 8)
+
+
+def test_a_host_that_was_blamed_for_two_bugs_is_cleared(launch):
+    cluster = launch(TWO_HOSTS, buggy("ab"), "abcd", 2)
+    assert cluster.named() == ["n1"]
+    assert cluster.said[-1][1].startswith("n1 is used again")
+    assert cluster.failed() == ["a.0", "a.1", "b.0", "b.1"]
+    assert list(cluster.rerouter.closing_lines()) == []
+
+
+def test_a_retry_waits_a_minute_for_another_host_and_no_longer(launch):
+    cluster = launch(
+        {"n1": 1, "n2": 1}, lambda run, host, now: TRAINING if now or host == "n2" else CRASH,
+        replicas=1, retries=1,
+    )  # fmt: skip
+    assert cluster.hosts("a.0") == ["n1", "n1"]
+    assert 60 <= cluster.record("a.0")["history"][1]["started"] <= 80
