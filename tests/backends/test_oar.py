@@ -275,6 +275,12 @@ def test_requests(cluster, oar, task, option):
     assert option in cluster.submit(oar, **task)
 
 
+def test_hosts_are_avoided_on_top_of_the_users_condition(cluster):
+    cluster.backend.submit(cluster.order({"properties": "a OR b"})._replace(avoided=["n1", "n2"]))
+    condition = "(a OR b) AND (network_address NOT IN ('n1', 'n2'))"
+    assert f"--property={condition}" in cluster.calls("oarsub")[-1]
+
+
 def test_the_quota_counts_other_projects_and_forgets_tasks_that_have_ended(cluster):
     def is_besteffort(seconds, **oar):
         return "--type=besteffort" in cluster.submit({"max_long_jobs": 2, **oar}, time=seconds)

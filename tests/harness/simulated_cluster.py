@@ -16,7 +16,7 @@ from expgrid.store import verdict
 from expgrid.store.record_schema import has_verdict
 
 STEP, POLL = 2, 10
-BEFORE_THE_RUNNER = object()
+BEFORE_THE_RUNNER, REFUSED_BY_THE_RUNNER = "lost", "submit"
 """In place of an exit status."""
 
 
@@ -137,7 +137,7 @@ class SimulatedCluster:
         unit = self._unit(job)
         seconds, job.code = self.fate(unit.task.name, host, self.now)
         job.host, job.ends = host, self.now + seconds
-        if job.code is not BEFORE_THE_RUNNER:
+        if isinstance(job.code, int):
             record = unit.execution.record()
             attempt = {"node": host, "job": job.allocation.token, "started": self.now}
             record["history"].append(attempt | dict.fromkeys(("ended", "outcome", "exit_code")))
@@ -148,11 +148,11 @@ class SimulatedCluster:
         self.jobs.remove(job)
         execution, outcome = job.allocation.execution, "exit" if job.code else "done"
         record, submission = execution.record(), execution.submission()
-        if job.code is BEFORE_THE_RUNNER:
-            outcome = "lost"
-        else:
+        if isinstance(job.code, int):
             record["history"][-1]["exit_code"] = job.code
-        verdict.conclude(execution, record, job.allocation.task, outcome, ended=job.ends)
+        elif (outcome := job.code) == REFUSED_BY_THE_RUNNER:
+            record["refused_by"] = job.host
+        verdict.conclude(execution, record, job.allocation.task, outcome, outcome, job.ends)
         execution.save_submission(None)
         self.rerouter.saw_job(execution, submission, JobStatus("ended", host=job.host))
         self._watched[self._unit(job)] = True

@@ -1,8 +1,10 @@
 """Which failures are put down to a host. tests/promises has the same on real clusters."""
 
+from pathlib import Path
+
 import pytest
 
-from harness.simulated_cluster import BEFORE_THE_RUNNER, SimulatedCluster
+from harness.simulated_cluster import BEFORE_THE_RUNNER, REFUSED_BY_THE_RUNNER, SimulatedCluster
 
 TRAINING, CRASH = (200, 0), (1, 1)
 TWO_HOSTS, MANY_HOSTS = {"n1": 4, "n2": 4}, {f"n{number}": 4 for number in range(1, 9)}
@@ -32,13 +34,11 @@ def buggy(experiments):
     return lambda run, host, now: CRASH if run[0] in experiments else TRAINING
 
 
-@pytest.mark.parametrize(
-    ("experiments", "replicas", "named_by"), [("ab", 12, 100), ("abcdefghijkl", 1, 100)]
-)
-def test_a_bad_host_is_named_long_before_any_training_ends(launch, experiments, replicas, named_by):
+@pytest.mark.parametrize(("experiments", "replicas"), [("ab", 12), ("abcdefghijkl", 1)])
+def test_a_bad_host_is_named_long_before_any_training_ends(launch, experiments, replicas):
     cluster = launch(TWO_HOSTS, bad("n1"), experiments, replicas)
     assert (cluster.named(), cluster.failed()) == (["n1"], [])
-    assert cluster.said[0][0] < named_by
+    assert cluster.said[0][0] < 100
 
 
 def test_jobs_that_were_queued_already_keep_off_it(launch):
@@ -63,9 +63,33 @@ def test_an_experiment_that_only_ran_there_is_tried_again_once_there_is_room(lau
     assert (cluster.named(), cluster.failed()) == (["n1"], [])
 
 
-def test_its_jobs_may_end_before_their_runner_writes_anything(launch):
-    cluster = launch(TWO_HOSTS, bad("n1", how=(1, BEFORE_THE_RUNNER)))
+@pytest.mark.parametrize("how", [BEFORE_THE_RUNNER, REFUSED_BY_THE_RUNNER])
+def test_its_jobs_may_end_without_an_attempt(launch, how):
+    cluster = launch(TWO_HOSTS, bad("n1", how=(1, how)))
     assert (cluster.named(), cluster.failed()) == (["n1"], [])
+
+
+def test_two_tasks_are_enough_if_it_ran_no_other_and_their_replicas_do_well(launch):
+    cluster = launch({"n1": 2, "n2": 2}, bad("n1"), "a", 4)
+    assert (cluster.named(), cluster.failed()) == (["n1"], [])
+
+
+def test_failures_are_kept_while_the_next_tasks_are_about_to_start(launch):
+    def fate(run, host, now):
+        return CRASH if host == "n1" else (4, 0)
+
+    cluster = launch({"n1": 1, "n2": 4}, fate, "abcdefghij", 1, jobs=4)
+    assert (cluster.named(), cluster.failed()) == (["n1"], [])
+
+
+def test_a_task_that_the_user_has_cancelled_is_not_run_again(launch):
+    def fate(run, host, now):
+        if run == "b.5":
+            Path("results/train/a.0/cancel").touch()
+        return bad("n1")(run, host, now)
+
+    cluster = launch({"n1": 4, "n2": 12}, fate)
+    assert (cluster.named(), cluster.failed()) == (["n1"], ["a.0"])
 
 
 @pytest.mark.parametrize("retries", [0, 1])
@@ -133,3 +157,25 @@ def test_a_retry_waits_a_minute_for_another_host_and_no_longer(launch):
     )  # fmt: skip
     assert cluster.hosts("a.0") == ["n1", "n1"]
     assert 60 <= cluster.record("a.0")["history"][1]["started"] <= 80
+
+
+def test_each_distinct_request_is_refused_once_and_shown_once(project):
+    for name, script in {
+        "put": 'echo >>"$0.calls"; echo no such qos >&2; exit 1',
+        "list": "",
+    }.items():
+        project.write(f"bin/{name}", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    project.env["PATH"] = f"{project.root}/bin:{project.env['PATH']}"
+    project.site(
+        custom={"submit": "put {name} {mem} {script}", "status": "list", "cancel": "list {ids}"}
+    )
+    project.grid("""
+        replicas: 3
+        experiments: {a: {}, b: {}}
+        overrides: [{when: {experiment: b}, resources: {train: {mem: 2G}}}]
+        stages: {train: {command: TRACE, resources: {mem: 1G}}}
+    """)
+    text = project.run("snakemake", "--profile", "custom", code=1).err
+    assert (project.root / "bin/put.calls").read_text() == "\n\n"
+    assert text.count("no such qos") == 1
+    assert "and 3 more failed (submit), for the reason given above" in text

@@ -6,8 +6,8 @@ is bad if their like do well elsewhere, and no setting sets the failed tasks apa
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
@@ -44,8 +44,9 @@ class Start:
 class Case(NamedTuple):
     failures: list[Start]
     """In a row on one host, with none that is known to be its task's own fault."""
-    witnesses: list[Start]
+    witnesses: Sequence[Start] = ()
     """Their like that have done well elsewhere since the first of them began."""
+    is_all_that_ran_there: bool = False
 
     @property
     def first(self) -> Start:
@@ -61,15 +62,21 @@ class Case(NamedTuple):
 
     @property
     def is_likely(self) -> bool:
-        shared = frozenset.intersection(*(failure.traits for failure in self.failures))
-        return self.is_serious and shared <= _traits_of(self.witnesses)
+        return self.is_serious and not self._has_a_setting_to_blame
 
     @property
     def is_proven(self) -> bool:
         """A task that started long before may have read other code or data, and proves nothing."""
         since = self.first.began - _SAME_MOMENT_SECONDS
         twins = {witness.traits for witness in self.witnesses if witness.began >= since}
-        return self.is_likely and any(failure.traits in twins for failure in self.failures)
+        has_twin = any(failure.traits in twins for failure in self.failures)
+        are_enough = self.is_serious or (self.is_all_that_ran_there and len(self.tasks) > 1)
+        return has_twin and are_enough and not self._has_a_setting_to_blame
+
+    @property
+    def _has_a_setting_to_blame(self) -> bool:
+        shared = frozenset.intersection(*(failure.traits for failure in self.failures))
+        return not shared <= _traits_of(self.witnesses)
 
 
 class BadHosts:
@@ -116,6 +123,7 @@ class _Evidence:
         failures = [start for start in starts if start.symptom == symptom]
         outlived = 2 * max(failure.seconds for failure in failures) + _OUTLIVES_BY_SECONDS
         self._sound = {s for s in starts if s.is_done or (not s.symptom and s.seconds > outlived)}
+        self._starts_on = Counter(start.host for start in starts)
         culprits = self._culprits(failures)
         tasks, traits = {c.task for c in culprits}, _traits_of(culprits) - _traits_of(self._sound)
         self._unexplained = {f for f in failures if f.task not in tasks and not f.traits & traits}
@@ -133,17 +141,22 @@ class _Evidence:
             for host, starts in self.since_sound.items()
             if host not in self._bad and (row := list(takewhile(lambda s: s.has_ended, starts)))
         }
-        doubted = self._bad | {host for host, row in rows.items() if Case(row, []).is_serious}
+        doubted = self._bad | {host for host, row in rows.items() if Case(row).is_serious}
         sound = [start for start in self._sound if start.host not in doubted]
-        cases = [Case(row, []) for row in rows.values()]
-        for case in filter(lambda case: case.is_serious, cases):
-            case.witnesses.extend(s for s in sound if s.began + s.seconds >= case.first.began)
-        return cases
+
+        def case(row: list[Start]) -> Case:
+            host, since = row[0].host, row[0].began
+            others = sound if len(row) > 1 else []  # a lone failure, the usual kind, needs none
+            witnesses = [s for s in others if s.host != host and s.began + s.seconds >= since]
+            return Case(row, witnesses, is_all_that_ran_there=len(row) == self._starts_on[host])
+
+        return [case(row) for row in rows.values()]
 
     def still_supports(self, case: Case) -> bool:
         host = case.first.host
         rest = [f for f in self._unexplained if f.host == host and f.began >= case.first.began]
-        return Case(rest, []).is_serious and any(start.host != host for start in self._sound)
+        are_enough = len(Case(rest).tasks) >= min(len(case.tasks), _ENOUGH_TASKS)
+        return are_enough and any(start.host != host for start in self._sound)
 
     def _culprits(self, failures: list[Start]) -> list[Start]:
         """A failure of each task whose fault has gone with it from host to host."""

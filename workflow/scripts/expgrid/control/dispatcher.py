@@ -218,6 +218,7 @@ class Dispatcher:
         if record["state"] == "done":
             watch.execution.stamp()
         watch.execution.save_submission(None)
+        self._submitter.note_verdict(watch.execution, watch.task, record)
         self._end(watch, is_done=record["state"] == "done")
         self._may_have_room = True
 

@@ -32,6 +32,7 @@ class Itinerary:
         self.set_aside: Record | None = None
         """The verdict that it had, from `reopen` until it starts again."""
         self._running: Start | None = None
+        self._running_since = 0.0
         self._attempts_seen = sum(attempt.ended is not None for attempt in unit.history)
         self._failed_on: list[str] = []
         self._excused: set[Start] = set()
@@ -41,6 +42,8 @@ class Itinerary:
         self._asked: set[str] | None = None
 
     def observe(self, record: Record) -> None:
+        if "refused_by" in record and record not in (self.record, self.set_aside):
+            self.never_started(record["refused_by"], record["detail"])
         self.record = record
         for attempt in record["history"][self._attempts_seen :]:
             if self._is_evidence and "node" in attempt:
@@ -51,16 +54,17 @@ class Itinerary:
         if self._running:
             self._running.seconds = time.monotonic() - self._running.began
 
-    def never_started(self, host: str) -> None:
-        """Its job has ended there before its runner wrote anything."""
+    def never_started(self, host: str, symptom: str) -> None:
+        """Its job has ended there without an attempt."""
         if self._is_evidence:
             start = self._begin(host, 0)
-            start.has_ended, start.symptom = True, "the job ended before its command started"
+            start.has_ended, start.symptom = True, symptom
             self._shun_after(start)
 
     def doubtful_failures(self) -> list[Start]:
         """Those that cost it an attempt, and for which a host may yet be blamed."""
-        if not self.record or self.record["reason"] not in _HOST_MAY_CAUSE:
+        record = self.record
+        if not (record and (record["reason"] in _HOST_MAY_CAUSE or "refused_by" in record)):
             return []
         return [start for start in self.starts if start.symptom and start not in self._excused]
 
@@ -75,6 +79,7 @@ class Itinerary:
                 self.record = None  # the user has had a say
                 return False
             record["state"], record["reason"] = "queued", None
+            record.pop("refused_by", None)
             record["retries_used"] = max(0, record["retries_used"] + 1 - len(excused))
             record["detail"] = f"runs again, not on {excused[-1].host}, using no retry"
             execution.save(record)
@@ -126,6 +131,9 @@ class Itinerary:
 
     def _follow(self, attempt: Attempt) -> None:
         seconds = attempt["ended"] - attempt["started"] if attempt["ended"] is not None else 0
+        if self._running and self._running_since != attempt["started"]:
+            self._running.has_ended, self._running = True, None  # its host would not start it
+        self._running_since = attempt["started"]
         start = self._running = self._running or self._begin(attempt["node"], seconds)
         if attempt["ended"] is None:
             self.still_runs()

@@ -7,6 +7,7 @@ dispatcher's thread.
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
@@ -26,7 +27,8 @@ from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Record, Submission
 
 _JUDGE_EVERY_SECONDS = 1
-_PLACES_NEEDED_AFTER_SECONDS = 2  # a unit is ready for a moment even where there is room for it
+_NEXT_UNIT_SECONDS = 3
+"""Within which a ready unit is started, where there is a place for it."""
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Rerouter:
         self._followed: dict[str, _Followed] = {}
         self._trials: dict[Start, _Trial] = {}
         """By the first failure of their case."""
-        self._next_judgement = self._last_without_ready_units = 0.0
+        self._next_judgement = self._last_without_ready_units = self._last_release = -math.inf
 
     def follow(
         self, unit: Unit, watch: Callable[[], None], on_verdict: Callable[[bool], None]
@@ -91,11 +93,8 @@ class Rerouter:
         itinerary = followed.itinerary
         if status.state == "running":
             itinerary.still_runs()
-        elif status.state == "ended" and status.host and status.outcome in (None, "lost"):
-            record = execution.record()
-            has_run = not record or any(a["job"] == submission["token"] for a in record["history"])
-            if not (has_run or submission["is_chained"] or execution.submission()):
-                itinerary.never_started(status.host)
+        elif status.state == "ended" and _failed_unseen(execution, submission, status):
+            itinerary.never_started(status.host, "the job ended before its runner began")
 
     def ended(self, execution: Execution, is_done: bool) -> None:
         followed = self._followed[execution.key]
@@ -180,7 +179,7 @@ class Rerouter:
 
     def _release_those_that_stand(self, now: float) -> None:
         is_idle, needed_since = self._is_idle(), self._last_without_ready_units
-        are_places_needed = now - needed_since > _PLACES_NEEDED_AFTER_SECONDS
+        are_places_needed = now - needed_since > _NEXT_UNIT_SECONDS
         tried = {f for c in self._hosts.cases if c.first in self._trials for f in c.failures}
         on_trial = {first.stage for first, trial in self._trials.items() if trial.state == "open"}
         for followed in self._held():
@@ -200,14 +199,25 @@ class Rerouter:
 
     def _release(self, followed: _Followed, is_done: bool) -> None:
         del self._followed[followed.itinerary.unit.execution.key]
-        followed.held_since = time.monotonic()
+        followed.held_since = self._last_release = time.monotonic()
         followed.on_verdict(is_done)
 
     def _held(self) -> list[_Followed]:
         return [each for each in list(self._followed.values()) if each.held_since is not None]
 
     def _is_idle(self) -> bool:
-        return len(self._held()) == len(self._followed)
+        has_settled = time.monotonic() - self._last_release > _NEXT_UNIT_SECONDS
+        return has_settled and len(self._held()) == len(self._followed)
+
+
+def _failed_unseen(execution: Execution, submission: Submission, job: JobStatus) -> bool:
+    """Whether the job got a host, and ended there with no word from its runner."""
+    if not job.host or job.outcome not in (None, "lost") or submission["is_chained"]:
+        return False
+    # While the submission is there, the record may only be late.
+    if execution.submission() or not (record := execution.record()) or "refused_by" in record:
+        return False
+    return all(attempt["job"] != submission["token"] for attempt in record["history"])
 
 
 def _is_like(start: Start, case: Case) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ class Submitter:
     def __init__(self) -> None:
         self._refusals: dict[str, tuple[str, float]] = {}
         """By request: the scheduler's words, and until when they hold."""
+        self._refused_late: dict[tuple[str, str], set[str]] = defaultdict(set)
+        """The tasks, by request and words."""
 
     def submit(
         self, execution: Execution, task: TaskFile, after: Sequence[str], route: Route
@@ -59,15 +62,31 @@ class Submitter:
             team.wind_up()
         return None
 
+    def note_verdict(self, execution: Execution, task: TaskFile, record: Record) -> None:
+        """A job may be accepted and refused later. If two are, in the same words, so will more."""
+        # Only where hosts have names does a record tell their refusals from the scheduler's.
+        is_schedulers = scheduler_named(task["backend"]).can_avoid_hosts and not task["team"]
+        if record["reason"] == "submit" and is_schedulers and "refused_by" not in record:
+            request = _request(Allocation("", [[Member(execution, task, record["mem"])]]))
+            (tasks := self._refused_late[request, record["detail"]]).add(execution.key)
+            if len(tasks) > 1 and not self._refusal_of(request):
+                self._remember(request, record["detail"])
+
     def _ask(self, allocation: Allocation) -> str:
-        words, until = self._refusals.get(request := _request(allocation), ("", 0))
-        if time.monotonic() < until:
+        if words := self._refusal_of(request := _request(allocation)):
             raise Refused(words)
         try:
             return _send(allocation)
         except Refused as refusal:
-            self._refusals[request] = str(refusal), time.monotonic() + _REFUSAL_HOLDS_SECONDS
+            self._remember(request, str(refusal))
             raise
+
+    def _refusal_of(self, request: str) -> str | None:
+        words, until = self._refusals.get(request, (None, 0))
+        return words if time.monotonic() < until else None
+
+    def _remember(self, request: str, words: str) -> None:
+        self._refusals[request] = words, time.monotonic() + _REFUSAL_HOLDS_SECONDS
 
 
 def withdraw(scheduler: Scheduler, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:

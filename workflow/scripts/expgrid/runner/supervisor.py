@@ -114,6 +114,8 @@ class Supervisor:
                     self._see_through(self._start(gpus, port.number))
         except NotStarted as refusal:
             if refusal.is_final:
+                if name := self._node.name():
+                    self._record["refused_by"] = name
                 self._conclude("submit", str(refusal))
         finally:
             self._node.release()

@@ -92,6 +92,8 @@ class Record(TypedDict):
     """Its values of the grid's `defaults`, which its version may not tell."""
     shortage: NotRequired[Literal["open-ended", "forecast"] | None]
     """Set while `detail` says which GPUs or cores it waits for."""
+    refused_by: NotRequired[str]
+    """The `node` on which its job could not start the command, if that is why it failed."""
 
 
 def has_verdict(record: Record | None) -> bool:

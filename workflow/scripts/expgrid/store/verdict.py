@@ -104,6 +104,7 @@ def renew(record: Record, task: TaskFile) -> None:
     record["retries_used"], record["mem"], record["handed_back"] = 0, task["mem"], None
     record["state"], record["reason"], record["detail"] = "queued", None, ""
     record.pop("shortage", None)
+    record.pop("refused_by", None)
 
 
 def needs_more_memory(record: Record) -> bool:

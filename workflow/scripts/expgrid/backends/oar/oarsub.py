@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import re
 import shlex
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from expgrid.backends.oar.node import CHECKPOINT_SIGNAL, resubmits_itself
@@ -36,11 +35,10 @@ def oarsub_line(allocation: Allocation, placement: Placement, *, allows_colon: b
     is_redirected = placement.is_besteffort and settings["queue"] == settings["long_queue"]
     # OAR pastes the folder into Perl and shell text. The environment file finds the log anyway.
     is_plain = re.fullmatch(r"[\w /.,:=+@-]+", folder, re.ASCII)
-    conditions = _conditions(task, allocation.mem, placement.hosts)
     options = {
         "name": job_name(task["label"], allows_colon=allows_colon),
         "resource": _resources(task),
-        "property": conditions,
+        "property": _conditions(allocation, placement.hosts),
         "queue": None if is_redirected else settings["queue"],
         "project": settings["project"],
         "checkpoint": math.ceil(task["grace"]) + _RECORD_SECONDS,
@@ -54,7 +52,6 @@ def oarsub_line(allocation: Allocation, placement: Placement, *, allows_colon: b
         *(f"--{name}={value}" for name, value in options.items() if value),
         *(f"--type={name}" for name in dict.fromkeys(types)),
         *settings["extra"],
-        *_also_avoiding(conditions, settings["extra"], allocation.avoided),
         f"exec {shlex.join(command)}",  # exec, because OAR signals only the process it started
     ]
 
@@ -93,23 +90,15 @@ def _resources(task: TaskFile) -> str:
     return request
 
 
-def _conditions(task: TaskFile, mem: int | None, hosts: tuple[str, ...]) -> str:
-    settings = task["settings"]
+def _conditions(allocation: Allocation, hosts: tuple[str, ...]) -> str:
+    task, mem, settings = allocation.task, allocation.mem, allocation.task["settings"]
     templates = [*settings["properties"], *(settings["gpu_properties"] if task["gpus"] else ())]
     conditions = [condition for template in templates if (condition := _fill(template, task, mem))]
     if hosts:
         conditions.append(among_hosts(hosts))
+    if allocation.avoided:
+        conditions.append(f"network_address NOT IN ({sql_list(allocation.avoided)})")
     return conditions[0] if len(conditions) == 1 else " AND ".join(f"({c})" for c in conditions)
-
-
-def _also_avoiding(conditions: str, extra: Sequence[str], hosts: Sequence[str]) -> list[str]:
-    """oarsub takes only the last --property, which may be one in `extra`."""
-    for word, following in pairwise([*extra, ""]):
-        if found := re.fullmatch(r"(?s)--property=(.*)|--property|-p(.*)", word):
-            conditions = found[1] or found[2] or following
-    elsewhere = f"network_address NOT IN ({sql_list(hosts)})"
-    joined = f"({conditions}) AND {elsewhere}" if conditions else elsewhere
-    return [f"--property={joined}"] if hosts else []
 
 
 def _fill(template: str, task: TaskFile, mem: int | None) -> str | None:

@@ -75,8 +75,8 @@ class PoolNode(Node):
         assert self._attempt
         return self._attempt.host.name
 
-    def name(self) -> str:
-        return self.host()
+    def name(self) -> str | None:
+        return self.host() if self._attempt else None
 
     def gpu_model(self, gpus: list[str]) -> str:
         return model_of(self._cards)

@@ -143,7 +143,7 @@ class SlurmBackend(Scheduler):
         for execution, status in statuses:
             if re.fullmatch(_NEVER_STARTS, status.code):
                 self.cancel([(execution, status)])
-                message = f"Slurm would never start job {status.id}, {status.detail}"
+                message = f"Slurm would never start jobs that ask for this, {status.detail}"
                 detail = str(refusal(message, execution.task(), _SUSPECTS))
                 record_lost_ending(
                     execution, JobStatus("ended", status.id, detail=detail, outcome="submit")
