@@ -3,9 +3,11 @@
 import io
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -181,6 +183,21 @@ def test_curves_are_in_long_form_also_of_running_tasks(stage):
         **{"step": 1, "metric": "loss", "value": 3},
     }
     assert curves[["replica", "step", "value"]].values.tolist() == [[0, 1, 3], [0, 2, 2], [1, 1, 3]]
+
+
+def test_the_manuals_example_runs_and_names_every_column(stage, monkeypatch):
+    staged = stage()
+    staged.finish("train/*", '{"step": 1, "loss": 3}\n{"step": 2, "loss": 2}\n')
+    staged.finish("eval/*", lambda run: {"acc": run.replica})
+    page = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    monkeypatch.chdir(staged.root)
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], made := {})
+    assert made["means"].loc["net", "eu"] == 1
+    assert list(made["losses"]["net.eu.0"]) == [3, 2]
+    assert made["cost"].to_dict() == pytest.approx({"train": 18, "eval": 0})
+    for name in ("tasks", "curves"):
+        documented = re.findall(r"`(\w+)`", re.search(rf"^\| `{name}` (.*)", page, re.M)[1])
+        assert documented == [c for c in getattr(made["results"], name) if c != "lang"]
 
 
 def test_before_any_launch_the_frames_have_their_columns(stage):
