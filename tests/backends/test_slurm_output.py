@@ -2,14 +2,18 @@
 
 import pytest
 
-from expgrid.backends.answers import Refused, TryLater, Unreachable
+from expgrid.backends.answers import JobStatus, Refused, TryLater, Unreachable
 from expgrid.backends.requests import Allocation
 from expgrid.backends.slurm.backend import SlurmBackend
 from expgrid.backends.slurm.node import SlurmNode
+from expgrid.backends.slurm.pending import PendingReasons
 from expgrid.backends.slurm.squeue import read_accounts, read_queue
 from expgrid.runner.command import NotStarted
 from expgrid.store.execution import Execution
 from expgrid.store.team import Member
+
+FAILED = "sbatch: error: Batch job submission failed"
+GPU_TASK = {"gpus": 1, "time": None, "on_timeout": "fail", "settings": {}}
 
 
 @pytest.fixture
@@ -31,6 +35,8 @@ def stand_in(tmp_path, monkeypatch):
         ("TIMEOUT", "ended", "timeout"),
         ("PREEMPTED", "ended", "preempted"),
         ("NODE_FAIL", "ended", "preempted"),
+        ("REVOKED", "ended", None),
+        ("SPECIAL_EXIT", "queued", None),
         ("SUSPENDED", "running", None),
         ("A_STATE_OF_THE_FUTURE", "running", None),
     ],
@@ -59,13 +65,59 @@ def test_a_job_that_slurm_holds_after_a_failed_launch_is_released(stand_in, tmp_
     ]
     stand_in("squeue", "".join(f"echo '{row}'\n" for row in rows))
     stand_in("scontrol", f'echo "$@" >> {tmp_path}/calls')
-    SlurmBackend().after_poll([(Execution(str(tmp_path)), job.status()) for job in read_queue([0])])
+    backend, polled = SlurmBackend(), [(None, job.status()) for job in read_queue([0])]
+    backend.after_poll(polled)
+    assert not (tmp_path / "calls").exists()
+    backend.after_poll(polled)
     assert (tmp_path / "calls").read_text() == "release 7\n"
+
+
+@pytest.mark.parametrize(
+    ("reasons", "partition", "is_doomed"),
+    [
+        (["InvalidAccount"] * 6, "gpu", True),
+        (["InvalidAccount"] * 5, "gpu", False),
+        (["InvalidAccount"] * 5 + ["Priority", "InvalidAccount"], "gpu", False),
+        (["QOSNotAllowed"] * 9, "gpu,short", False),
+        (["Priority"] * 9, "gpu", False),
+    ],
+)
+def test_only_a_reason_that_stays_and_holds_everywhere_dooms_a_job(
+    stand_in, reasons, partition, is_doomed
+):
+    stand_in("scontrol", f"echo JobId=7 Reason={reasons[-1]} Partition={partition}")
+    pending, verdicts = PendingReasons(), []
+    for reason in reasons:
+        pending.note([status := JobStatus("queued", "7", code=reason)])
+        verdicts.append(pending.never_starts(status))
+    assert verdicts == [False] * (len(reasons) - 1) + [is_doomed]
+
+
+def test_a_federations_revoked_twin_does_not_end_a_job(stand_in, tmp_path):
+    rows = (f"echo '7<|>{state}<|><|><|>a<|>expgrid:ab'\n" for state in ("PENDING", "REVOKED"))
+    stand_in("squeue", "".join(rows))
+    submitted = (Execution(str(tmp_path)), {"token": "ab", "id": "7"})
+    assert [status.state for status in SlurmBackend().query([submitted]).values()] == ["queued"]
+
+
+def test_one_job_that_cannot_be_seen_keeps_no_other_from_being_deleted(stand_in, tmp_path):
+    stand_in("scancel", f'echo "$@" >> {tmp_path}/calls')
+    statuses = (JobStatus("unknown", "7", detail="hidden"), JobStatus("queued", "8"))
+    with pytest.raises(Unreachable, match="hidden"):
+        SlurmBackend().cancel([(Execution(str(tmp_path)), status) for status in statuses])
+    assert (tmp_path / "calls").read_text() == "8\n"
 
 
 @pytest.mark.parametrize(
     ("words", "error"),
     [
+        (f"{FAILED}: Message receive failure", Unreachable),
+        (f"{FAILED}: Rate limit exceeded, please retry later", Unreachable),
+        (f"{FAILED}: System submissions disabled", Unreachable),
+        (f"{FAILED}: Unable to create job record, try again", Unreachable),
+        (f"{FAILED}: Unexpected missing socket error", Unreachable),
+        (f"{FAILED}: Access/permission denied", Refused),
+        (f"{FAILED}: Job dependency problem", Refused),
         ("sbatch: fatal: Could not establish a configuration source", TryLater),
         ("sbatch: error: something new", Refused),
     ],
@@ -97,7 +149,7 @@ def test_with_no_devices_named_a_job_starts_only_if_it_has_some(
 ):
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     stand_in("scontrol", answer)
-    node = SlurmNode(Execution(str(tmp_path)), {"gpus": 1})
+    node = SlurmNode(Execution(str(tmp_path)), GPU_TASK)
     if verdict == "starts":
         assert node.reserve(None) == []
     else:
@@ -114,7 +166,7 @@ def test_a_job_that_never_gets_its_gpus_fails_and_the_next_asks_again(
     verdicts = []
     for _ in range(7):
         with pytest.raises(NotStarted) as refusal:
-            SlurmNode(Execution(str(tmp_path)), {"gpus": 1}).reserve(None)
+            SlurmNode(Execution(str(tmp_path)), GPU_TASK).reserve(None)
         verdicts.append(refusal.value.is_final)
     assert verdicts == [False] * 5 + [True, False]
 
@@ -126,7 +178,7 @@ def test_with_no_word_from_scontrol_a_job_starts_only_if_it_has_lost_no_devices(
     monkeypatch.setenv("SLURM_JOB_ID", "7")
     record = {"history": [{"gpus": ["0"], "job_id": "7"}]}
     monkeypatch.setattr(Execution, "record", lambda _: record)
-    node = SlurmNode(Execution(str(tmp_path)), {"gpus": 1})
+    node = SlurmNode(Execution(str(tmp_path)), GPU_TASK)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "1")
     node.confirm_gpus()  # as a team's leader does
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES")

@@ -1,9 +1,12 @@
 """Reach the Slurm cluster that lab.sh has started."""
 
 import os
+import re
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
+from harness import wait_for
 from harness.project import Backend
 
 LAB = Path(os.environ.get("EXPGRID_LAB", "/tmp/expgrid-lab"))
@@ -33,6 +36,29 @@ def jobs(project, states="all"):
     lines = slurm("squeue", "-h", f"--states={states}", "--sort=i", "-o%i|%j|%T|%r|%N|%Z")
     rows = [dict(zip(keys, line.split("|"), strict=True)) for line in lines.splitlines()]
     return [row for row in rows if row["folder"] == str(project.root)]
+
+
+def job_fields(job_id):
+    words = slurm("scontrol", "--oneliner", "show", "job", job_id).split()
+    return dict(word.partition("=")[::2] for word in words)
+
+
+@contextmanager
+def reconfigured(key, value):
+    """With one more line in slurm.conf."""
+
+    def load(text):
+        conf.write_text(text)
+        slurm("scontrol", "reconfigure")
+
+    conf = FOLDER / "etc/slurm.conf"
+    usual = conf.read_text()
+    try:
+        load(f"{usual}{key}={value}\n")
+        wait_for(lambda: re.search(rf"{key} += {value}", slurm("scontrol", "show", "config")))
+        yield
+    finally:
+        load(usual)
 
 
 class Slurm(Backend):

@@ -2,14 +2,9 @@
 
 import pytest
 
-from clusters.slurm.lab import FOLDER, jobs, slurm
+from clusters.slurm.lab import FOLDER, job_fields, jobs
 
 pytestmark = pytest.mark.xdist_group("gpus")
-
-
-def job_fields(job_id):
-    words = slurm("scontrol", "--oneliner", "show", "job", job_id).split()
-    return dict(word.partition("=")[::2] for word in words)
 
 
 @pytest.fixture
@@ -79,7 +74,7 @@ def test_a_refusal_shows_slurms_words_the_task_and_the_setting(project):
         return next(line for line in lines if line.startswith(f"{task} failed (submit): "))
 
     assert "invalid partition specified: nowhere" in line("one/a.0")
-    assert "config/sites.yaml:6: default.stages.one.slurm.partition" in line("one/a.0")
+    assert "config/sites.yaml:7: default.stages.one.slurm.partition" in line("one/a.0")
     assert "Requested node configuration is not available" in line("two/a.0")
     assert "config/config.yaml:5: stages.two.resources.gpus" in line("two/a.0")
     # Slurm takes this one, and would keep it pending for ever.
@@ -135,7 +130,7 @@ def test_the_stock_executor_runs_the_workflow_with_its_slices(project):
 
 def test_a_job_that_slurm_starts_without_its_gpus_does_not_run_the_command(project):
     """A later option takes them away."""
-    project.site(slurm={"extra": "--gres=none"})
+    project.site(slurm={"extra": "--gpus=0"})
     project.grid("{experiments: {a: {}}, stages: {train: {command: TRACE, resources: {gpus: 1}}}}")
     assert "without the GPUs that it asked for" in project.snakemake(code=1).err
     assert project.starts() == []

@@ -1,8 +1,10 @@
 """Trainers and workers as one heterogeneous job."""
 
+import re
+
 import pytest
 
-from clusters.slurm.lab import FOLDER, jobs
+from clusters.slurm.lab import FOLDER, job_fields, jobs, slurm
 from harness import wait_for
 
 pytestmark = pytest.mark.alone
@@ -82,3 +84,56 @@ def test_a_team_whose_gpus_a_later_option_takes_away_is_refused(project):
     text = project.snakemake("--config", "select=a.*", code=1).err
     assert "train/a.0 failed (submit): Slurm started the job without the GPUs" in text
     assert project.starts() == []
+
+
+PAIR = """
+    experiments: {a: {}}
+    stages:
+      train:
+        command: TRACE; echo $SLURMD_NODENAME > {dir}/ip; hold
+        resources: {gpus: 1, gpu_type: v100, cpus: 2, mem: 2G, time: 1h}
+      agents:
+        during: train
+        copies: 2
+        ready: ip
+        command: TRACE_eval; echo $SLURMD_NODENAME $SLURM_CPUS_PER_TASK; hold
+        resources: {%s}
+"""
+
+
+def run_to_its_end(project):
+    launch = project.start()
+    project.wait_until_holding("a.0", "eval:a.0.0", "eval:a.0.1")
+    project.release("a.0")
+    launch.finish()
+    assert set(project.states().values()) == {"done"}
+
+
+@pytest.mark.brief
+@pytest.mark.parametrize("spelling", ["--gres", "--gpus"])
+def test_a_trainer_and_its_workers_each_get_their_memory_and_gpus(project, spelling):
+    project.site(slurm={"gpu_option": spelling}, stages={"train": {"slurm": {"exclude": ["n2"]}}})
+    project.grid(PAIR % "gpus: 1, gpu_type: p100, mem: 1500M")
+    run_to_its_end(project)
+    trainer, workers = sorted(jobs(project), key=lambda job: job["id"])
+    assert (trainer["nodes"], workers["nodes"]) == ("n1", "n2")
+    described = slurm("scontrol", "show", "job", trainer["id"].partition("+")[0])
+    assert set(re.findall(r"TRES=cpu=2,mem=(\w+)", described)) == {"2G", "3000M"}
+    assert project.devices() == {"a.0": "0", "eval:a.0.0": "0", "eval:a.0.1": "1"}
+
+
+@pytest.mark.brief
+def test_a_team_that_fits_only_one_node_shares_it(project):
+    project.grid(PAIR % "gpus: 1, gpu_type: v100")
+    run_to_its_end(project)
+    (job,) = jobs(project)
+    fields = job_fields(job["id"])
+    assert (fields["NumCPUs"], fields["MinMemoryNode"]) == ("4", f"{2048 + 2 * 500}M")
+    assert project.devices() == {"a.0": "0", "eval:a.0.0": "1", "eval:a.0.1": "2"}
+    assert project.printed("agents/a.0.1") == "n1 1\n"
+
+
+def test_a_team_that_fits_neither_apart_nor_together_is_refused(project):
+    project.grid(PAIR % "cpus: 30")
+    assert "no separate nodes for this trainer and its workers" in project.snakemake(code=1).err
+    assert not project.backend.live_jobs(project)

@@ -6,11 +6,14 @@ finds executors by their package's name, and looks for them in this file.
 
 from __future__ import annotations
 
+import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import snakemake_executor_plugin_slurm as stock
+
+from expgrid.backends.slurm.environment import variables_of_this_job
 
 common_settings = replace(stock.common_settings)
 
@@ -22,6 +25,12 @@ class ExecutorSettings(stock.ExecutorSettings):  # type: ignore[misc]
 
 class Executor(stock.Executor):  # type: ignore[misc]
     _is_set_up = False
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        # Inside a job, the stock plugin would remove all of SLURM_*, and with it SLURM_CONF.
+        for name in variables_of_this_job():
+            del os.environ[name]
+        super().__init__(*arguments, **keywords)
 
     def __post_init__(self) -> None:
         """Put off until a job needs it: the stock set-up asks Slurm, which may be down."""

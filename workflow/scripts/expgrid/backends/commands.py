@@ -52,25 +52,22 @@ def one_line(text: str) -> str:
     return "; ".join(line.strip() for line in text.splitlines() if line.strip())
 
 
-def _require_confirmed(jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
-    """A job is never deleted by its id alone, which may be somebody else's by now."""
-    if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
-        raise Unreachable(f"{unconfirmed[0].detail}; queued jobs will not start their commands")
-
-
 def delete_after_grace(
     jobs: Sequence[tuple[Execution, JobStatus]], delete: Callable[[Sequence[JobStatus]], None]
 ) -> None:
     """Runners first get the time to stop their commands: `delete` kills, or signals workers too."""
-    _require_confirmed(jobs)
-    at_work = [job for job in jobs if job[0].lease().holder().is_beating()]
-    delete([status for execution, status in jobs if (execution, status) not in at_work])
+    # A job is never deleted by its id alone, which may be somebody else's by now.
+    confirmed = [job for job in jobs if job[1].state != "unknown"]
+    at_work = [job for job in confirmed if job[0].lease().holder().is_beating()]
+    delete([status for execution, status in confirmed if (execution, status) not in at_work])
     began = time.monotonic()
     for execution, _ in at_work:
         deadline = began + execution.task()["grace"] + _RECORD_SECONDS
         while execution.lease().holder().is_beating() and time.monotonic() < deadline:
             time.sleep(0.1)
     delete([status for execution, status in at_work if not has_verdict(execution.record())])
+    if unconfirmed := [status for _, status in jobs if status.state == "unknown"]:
+        raise Unreachable(f"{unconfirmed[0].detail}; queued jobs will not start their commands")
 
 
 def refusal(message: str, task: TaskFile, suspects: Mapping[str, Sequence[str]]) -> Refused:

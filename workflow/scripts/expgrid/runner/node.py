@@ -31,12 +31,17 @@ class Node:
     def __init__(self, execution: Execution, task: TaskFile) -> None:
         self.execution, self.task = execution, task
 
+    @staticmethod
+    def wants_gpus(task: TaskFile) -> bool:
+        """By its resources, or by options for the scheduler."""
+        return bool(task["gpus"])
+
     def reserve(self, wait: Wait) -> list[str] | None:
         """The GPUs for the next attempt, or None if `wait` said to give up.
 
         Raises NotStarted if there will never be any.
         """
-        return visibility.granted(os.environ) if self.task["gpus"] else []
+        return visibility.granted(os.environ) if self.wants_gpus(self.task) else []
 
     def gpu_model(self, gpus: list[str]) -> str:
         """Of the reserved GPUs, for the record. Empty if that cannot be told."""
@@ -45,9 +50,13 @@ class Node:
     def confirm_gpus(self) -> None:
         """Raise NotStarted if the scheduler has started the job without the GPUs it asked for."""
 
+    def confirm_time(self) -> None:
+        """Raise NotStarted if the job has less time than the task's result depends on."""
+
     def environment(self, gpus: list[str]) -> dict[str, str]:
         # With no list from the scheduler, its own isolation decides what a GPU task sees.
-        return visibility.pinned_to(gpus, os.environ) if gpus or not self.task["gpus"] else {}
+        is_unnamed = not gpus and self.wants_gpus(self.task)
+        return {} if is_unnamed else visibility.pinned_to(gpus, os.environ)
 
     @staticmethod
     def mounts(task: TaskFile) -> list[str]:

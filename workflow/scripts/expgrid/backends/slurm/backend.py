@@ -9,34 +9,33 @@ import shutil
 import time
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 from expgrid.backends.answers import JobStatus, Submitted, TryLater, Unreachable
 from expgrid.backends.api import Scheduler
-from expgrid.backends.commands import call, delete_after_grace, one_line, refusal
+from expgrid.backends.commands import delete_after_grace, one_line, refusal
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.requests import Allocation, StageSite, TaskRequest
+from expgrid.backends.slurm.client import ask, fields, is_passing, is_too_early, run
+from expgrid.backends.slurm.gpu_request import own_options
+from expgrid.backends.slurm.options_check import check_options, check_variables
+from expgrid.backends.slurm.pending import PendingReasons, is_beyond_a_limit
 from expgrid.backends.slurm.sbatch import job_name, sbatch_line
 from expgrid.backends.slurm.settings import SlurmSettings
 from expgrid.backends.slurm.squeue import SlurmJob, read_accounts, read_queue
+from expgrid.backends.slurm.team_placement import NOT_APART, TeamPlacement, on_one_node
 from expgrid.errors import UserError
 from expgrid.store import files
 from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.record_schema import Submission
 
-_NOT_NOW = r"MaxSubmit|GrpSubmit|temporarily|Job dependency problem|configuration source"
-_NO_ANSWER = (
-    r"Unable to contact|timed out|Zero Bytes|Connection refused|standby mode|[Mm]unge"
-    r"|Communication|Unexpected message|Transport endpoint|authentication error"
-)
-# Slurm accepts such jobs and then keeps them pending for ever.
-_NEVER_STARTS = (
-    r"Partition(TimeLimit|NodeLimit|Config)|(QOS|Assoc)(Max\w+Per(Job|Node)\w*|Min\w+)"
-    r"|Invalid(QOS|Account)|(QOS|Account)NotAllowed"
-)
 _RESOURCES = ("gpus", "gpu_type", "cpus", "mem")
 _SUSPECTS = {
-    r"unrecognized option|invalid option|requires an argument": ("extra", "sbatch"),
+    r"(unrecognized|invalid) option|requires an argument|mutually exclusive": (
+        "extra",
+        "sbatch",
+    ),
     r"WallDuration|time ?limit": ("time",),
     r"PartitionConfig": ("time", *_RESOURCES, "partition"),
     r"account.*combination|InvalidAccount|AccountNotAllowed": ("account",),
@@ -45,12 +44,11 @@ _SUSPECTS = {
     r"qos": ("qos",),
     r"feature": ("constraint",),
     r"node name": ("exclude",),
-    r"gres": ("gpus", "gpu_type"),
+    r"gres": ("gpus", "gpu_type", "gpu_option"),
     r"node configuration|processors": (*_RESOURCES, "constraint", "exclude"),
     r"account": ("account",),
     r"": ("extra", "sbatch"),
 }
-_UNSUPPORTED = r"--(array|clusters?|wait|wrap|test-only)(=.*)?|-[aMW].*"
 _LIFT_EVERY_SECONDS = 0.5
 _LIFT_TRIES = 10
 
@@ -63,7 +61,7 @@ class SlurmBackend(Scheduler):
     can_pass_sbatch_options = True
     can_chain = True
     placement_settings = ("partition", "constraint", "exclude")
-    gpu_settings = ("gpu_type", "partition")
+    gpu_settings = ("gpu_option", "gpu_type", "partition")
     requeue_setting = "requeue"
     can_avoid_hosts = True
 
@@ -72,21 +70,13 @@ class SlurmBackend(Scheduler):
         self._after_any: list[str] | None = None
         self._own_tokens: set[str] = set()
         self._lifts: dict[str, tuple[int, float]] = {}
+        self._pending, self._placement = PendingReasons(), TeamPlacement()
 
     def validate(self, requests: Sequence[TaskRequest[SlurmSettings]]) -> list[str]:
         if not shutil.which("sbatch"):
             raise UserError("--profile slurm: sbatch is not on PATH; launch from a login node")
-        for request in requests:
-            is_budget = request.task.stage.settings.on_timeout == "done"  # it is in the version
-            refused = f"{_UNSUPPORTED}|--time(-min)?(=.*)?|-t.*" if is_budget else _UNSUPPORTED
-            for key, options, where in (
-                ("extra", request.site.settings.extra, request.site.where),
-                ("sbatch", request.resources.sbatch, request.where),
-            ):
-                if option := next((o for o in options if re.fullmatch(refused, o)), None):
-                    problem = f"expgrid cannot follow a job with {option}; remove it"
-                    raise UserError(f"{where(key)}: {problem}")
-        return []
+        check_options(requests)
+        return check_variables()
 
     def wait_for_others(self, name_part: str, own_tokens: Collection[str]) -> list[str]:
         self._after_key, self._own_tokens = name_part, set(own_tokens)
@@ -101,26 +91,30 @@ class SlurmBackend(Scheduler):
     def submit(self, allocation: Allocation) -> str:
         try:
             after_any = self._jobs_to_wait_for()
+            shares_a_node = len(allocation.shape) > 1 and not self._placement.fits_apart(allocation)
+            request = on_one_node(allocation) if shares_a_node else allocation
         except Unreachable as error:
             raise TryLater(str(error)) from None
-        answer = call(sbatch_line(allocation, after_any))
+        answer = run(*sbatch_line(request, after_any))
         if found := re.search(r"^(\d+)(;.*)?$", answer.stdout, re.MULTILINE):
             return found[1]
-        message = one_line(answer.stderr + answer.stdout) or "sbatch printed no job id"
-        if re.search(_NO_ANSWER, message) or answer.returncode == 0:
+        message = one_line(f"{answer.stderr}\n{answer.stdout}") or "sbatch printed no job id"
+        if is_passing(message) or answer.returncode == 0:
             raise Unreachable(message)
-        if re.search(_NOT_NOW, message) and (allocation.after or "dependency" not in message):
+        if is_too_early(message) or (allocation.after and "Job dependency problem" in message):
             raise TryLater(message)
+        if shares_a_node:
+            message = f"{NOT_APART}, nor one for all of them: {message}"
         raise refusal(message, allocation.task, _SUSPECTS)
 
     def query(self, submitted: Sequence[Submitted]) -> dict[str, JobStatus]:
         # Colleagues who share a results folder must see each other's jobs.
-        queue = read_queue({os.getuid(), *(_submitter(execution) for execution, _ in submitted)})
+        submitters = {execution.key: _submitter(execution) for execution, _ in submitted}
+        queue = read_queue({os.getuid(), *submitters.values()})
         if self._after_any:
             going_on = {_base_id(job.id) for job in queue if not job.has_ended}
             self._after_any = [job_id for job_id in self._after_any if job_id in going_on]
-        # Of a heterogeneous job's components, the first speaks for all.
-        queue = [job for job in queue if not re.search(r"\+[1-9]", job.id)]
+        queue = _whole_jobs(queue)
         by_token = {job.token: job for job in queue}
         by_id = {_base_id(job.id): job for job in queue}
         jobs: dict[str, SlurmJob | None] = {}
@@ -132,16 +126,27 @@ class SlurmBackend(Scheduler):
             jobs[execution.key] = job
         gone = [s["id"] for e, s in submitted if s["id"] and jobs[e.key] is None]
         accounts = read_accounts(gone) if gone else {}
-        return {
-            e.key: _status(e, s, jobs[e.key], accounts.get(s["id"] or "")) for e, s in submitted
-        }
+        statuses = {}
+        for execution, submission in submitted:
+            account = accounts.get(submission["id"] or "")
+            job = jobs[execution.key] or (account if account and account.has_ended else None)
+            if job is None and submitters[execution.key] != os.getuid() and self._hides_jobs:
+                detail = "another user submitted it, and this Slurm hides others' jobs"
+                statuses[execution.key] = JobStatus("unknown", submission["id"], detail=detail)
+            else:
+                statuses[execution.key] = _status(execution, submission, job)
+        return statuses
 
     def cancel(self, jobs: Sequence[tuple[Execution, JobStatus]]) -> None:
         delete_after_grace(jobs, _scancel)
 
     def after_poll(self, statuses: Sequence[tuple[Execution, JobStatus]]) -> list[str]:
-        for execution, status in statuses:
-            if re.fullmatch(_NEVER_STARTS, status.code):
+        self._pending.note(status for _, status in statuses)
+        repeated = [pair for pair in statuses if self._pending.is_repeated(pair[1])]
+        # Judged first, since the members of a team have one job.
+        doomed = {status.id for _, status in repeated if self._pending.never_starts(status)}
+        for execution, status in repeated:
+            if status.id in doomed:
                 self.cancel([(execution, status)])
                 message = f"Slurm would never start jobs that ask for this, {status.detail}"
                 detail = str(refusal(message, execution.task(), _SUSPECTS))
@@ -150,7 +155,7 @@ class SlurmBackend(Scheduler):
                 )
             elif re.fullmatch(r"launch.failed.requeued.held", status.code):
                 with suppress(Unreachable):  # Slurm holds a job whose node failed as it started
-                    call(["scontrol", "release", status.id or ""])
+                    run("scontrol", "release", status.id or "")
             elif status.code == "BeginTime" and not _asks_for_a_start_time(execution):
                 _lift_requeue_delay(status.id or "")
         return []
@@ -171,8 +176,13 @@ class SlurmBackend(Scheduler):
         """A job that is preempted just after its task is done gets requeued, for nothing."""
         with suppress(Unreachable):
             queue = read_queue([os.getuid()]) if finished else []
-            if ids := [job.id for job in queue if job.state == "PENDING" and job.token in finished]:
-                call(["scancel", *ids])
+            if ids := [job.id for job in queue if job.is_queued and job.token in finished]:
+                run("scancel", *ids)
+
+    @cached_property
+    def _hides_jobs(self) -> bool:
+        private = fields(ask("scontrol", "show", "config")).get("PrivateData", "")
+        return "jobs" in private.split(",")
 
     def _jobs_to_wait_for(self) -> list[str]:
         if self._after_key and self._after_any is None:
@@ -182,10 +192,20 @@ class SlurmBackend(Scheduler):
         return self._after_any or []
 
 
-def _status(
-    execution: Execution, submission: Submission, job: SlurmJob | None, account: SlurmJob | None
-) -> JobStatus:
-    job = job or (account if account and account.has_ended else None)
+def _whole_jobs(queue: list[SlurmJob]) -> list[SlurmJob]:
+    """A heterogeneous job's first component speaks for all, unless another can never start.
+
+    Live jobs come last, to win over the revoked twins that they have in a federation.
+    """
+    obstacles = {_base_id(job.id): job.reason for job in queue if is_beyond_a_limit(job.reason)}
+    return [
+        job._replace(reason=obstacles.get(_base_id(job.id), job.reason))
+        for job in sorted(queue, key=lambda job: not job.has_ended)
+        if not re.search(r"\+[1-9]", job.id)
+    ]
+
+
+def _status(execution: Execution, submission: Submission, job: SlurmJob | None) -> JobStatus:
     if job is None:
         return JobStatus(
             "ended", submission["id"], detail=f"Slurm no longer knows job {submission['id']}"
@@ -213,23 +233,22 @@ def _submitter(execution: Execution) -> int:
 def _asks_for_a_start_time(execution: Execution) -> bool:
     """Until it has run; after that, the only reason to wait for a time is a requeue."""
     task, record = execution.task(), execution.record()
-    options = (*task["settings"]["extra"], *task["sbatch"])
     submission, history = execution.submission(), record["history"] if record else []
     has_run = submission is not None and any(a["job"] == submission["token"] for a in history)
-    return not has_run and any(option.startswith(("--begin", "-b")) for option in options)
+    return not has_run and any(option.startswith(("--begin", "-b")) for option in own_options(task))
 
 
 def _scancel(statuses: Sequence[JobStatus]) -> None:
     if ids := sorted({status.id for status in statuses if status.id}):
-        answer = call(["scancel", *ids])
-        if re.search(_NO_ANSWER, answer.stderr):
-            raise Unreachable(one_line(answer.stderr))
+        said = run("scancel", *ids).stderr
+        if is_passing(said) or "permission denied" in said:
+            raise Unreachable(said)
 
 
 def _lift_requeue_delay(job_id: str) -> bool:
     """A node refuses a job that starts in the very second in which it revoked its last start."""
     with suppress(Unreachable):
-        return call(["scontrol", "update", f"JobId={job_id}", "StartTime=now+1"]).returncode == 0
+        return run("scontrol", "update", f"JobId={job_id}", "StartTime=now+1").returncode == 0
     return False
 
 

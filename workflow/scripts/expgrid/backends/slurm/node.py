@@ -9,11 +9,16 @@ import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import NoReturn
 
+from expgrid.backends.slurm.environment import environment_for
 from expgrid.backends.slurm.geometry import srun_line
+from expgrid.backends.slurm.gpu_request import spelling, wants_gpus
 from expgrid.backends.slurm.preemption_notice import PreemptionNotice
+from expgrid.backends.slurm.time_limit import announced_seconds, seconds_of
 from expgrid.gpus import visibility
+from expgrid.quantities import format_duration
 from expgrid.runner.command import NotStarted
 from expgrid.runner.member_launch import Started, member_line
 from expgrid.runner.node import Node, Wait
@@ -39,13 +44,38 @@ class SlurmNode(Node):
         self._began = time.time()
         self._notice: PreemptionNotice | None = None
 
+    @staticmethod
+    def wants_gpus(task: TaskFile) -> bool:
+        return wants_gpus(task)
+
     def reserve(self, wait: Wait) -> list[str] | None:
+        self.confirm_time()
         gpus = super().reserve(wait)
-        if self.task["gpus"] and not gpus:  # some sites never name the devices
+        if wants_gpus(self.task) and not gpus:  # some sites never name the devices
             self.confirm_gpus()
-        return gpus
+        return gpus or _unasked_gpus(self.task)
+
+    def confirm_time(self) -> None:
+        asked, is_budget = self.task["time"] or 0, self.task["on_timeout"] == "done"
+        granted: float | None = announced_seconds()
+        if granted is None and is_budget:
+            limit = re.search(r"\bTimeLimit=(\S+)", _describe("job", self.job_id() or ""))
+            granted = seconds_of(limit[1]) if limit else None
+        if granted is None or granted + _MARGIN_SECONDS >= asked:
+            return
+        cut = (
+            f"Slurm cut the time limit from {format_duration(asked)} to {format_duration(granted)}"
+        )
+        if is_budget:
+            raise NotStarted(
+                f"{cut}, and under on_timeout: done the time decides the result; "
+                "choose a partition or qos that allows it, or a shorter time with more slices"
+            )
+        self.execution.note(cut)
 
     def confirm_gpus(self) -> None:
+        if spelling(self.task) == "none":
+            return
         job = _describe("job", self.job_id() or "")
         granted = re.findall(r"CPU_IDs=.*\bGRES=(\S*)", job)
         # Slurm 22.05 grants gpu:0(IDX:) on a node that has not registered since slurmctld started.
@@ -85,13 +115,17 @@ class SlurmNode(Node):
             self._notice.close()
 
     def peers(self, gpus: list[str], agent: list[str]) -> list[Peer]:
-        if self.task["gpus"]:
+        if wants_gpus(self.task):
             self.confirm_gpus()
         here = os.environ.get("SLURMD_NODENAME", "")
         names = _describe("hostnames", os.environ.get("SLURM_JOB_NODELIST", "")).split()
         srun = ["srun", "--export=ALL", "--mpi=none", "--nodes=1", "--ntasks=1"]
         srun.append(f"--cpus-per-task={self.task['cpus'] or 1}")
-        theirs: list[str] | None = None if self.task["gpus"] else []
+        if self.task["gpus"] and spelling(self.task) == "--gpus":  # not the job's total
+            srun.append(f"--gpus={self.task['gpus']}")
+        theirs: list[str] | None = []
+        if wants_gpus(self.task):
+            theirs = None if visibility.granted(os.environ) else _unasked_gpus(self.task) or None
         others = (Peer(n, theirs, [*srun, f"--nodelist={n}", *agent]) for n in names if n != here)
         return [Peer(here, gpus, agent), *others]
 
@@ -106,7 +140,8 @@ class SlurmNode(Node):
         if self.task.get("nodes", 1) == 1 and os.environ.get("SLURM_JOB_NUM_NODES", "1") != "1":
             line = ["scancel", f"--signal={self.task['signal']}", self.job_id() or ""]
             with suppress(OSError, subprocess.TimeoutExpired):
-                subprocess.run(line, capture_output=True, timeout=_MARGIN_SECONDS)
+                env = environment_for("scancel")
+                subprocess.run(line, capture_output=True, timeout=_MARGIN_SECONDS, env=env)
 
     def start_members(
         self, members: Sequence[Member], token: str, env: dict[str, str]
@@ -114,11 +149,15 @@ class SlurmNode(Node):
         """Each group is a component of the job. After a requeue, some members may be done."""
         team, wanted = Team.of(self.execution), {member.execution.key for member in members}
         assert team
+        if "SLURM_HET_SIZE" not in os.environ:
+            return _start_on_this_node(members, token, env)
         started = []
         for index, group in enumerate(team.job_groups()):
             if own := [member for member in group if member.execution.key in wanted]:
                 command = [*srun_line(index, group, len(own)), *member_line(own, token)]
-                process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL)
+                gpus = [] if visibility.granted(env) else _unasked_gpus(group[0].task)
+                own_env = env | visibility.pinned_to(gpus, env) if gpus else env
+                process = subprocess.Popen(command, env=own_env, stdin=subprocess.DEVNULL)
                 started.append(Started(process, own))
         return started
 
@@ -145,6 +184,27 @@ class SlurmNode(Node):
         return 1  # if the job is not requeued, jobs that depend on it must not start
 
 
+def _start_on_this_node(
+    members: Sequence[Member], token: str, env: dict[str, str]
+) -> list[Started]:
+    """The job has asked for the sum of their requests."""
+    total = sum(member.task["gpus"] for member in members)
+    free = iter(visibility.granted(env) or map(str, range(total)))
+    started = []
+    for member in members:
+        own_env = env | visibility.pinned_to(list(islice(free, member.task["gpus"])), env)
+        own_env["SLURM_CPUS_PER_TASK"] = str(member.task["cpus"] or 1)
+        line = member_line([member], token)
+        process = subprocess.Popen(line, env=own_env, stdin=subprocess.DEVNULL)
+        started.append(Started(process, [member]))
+    return started
+
+
+def _unasked_gpus(task: TaskFile) -> list[str]:
+    """Where GPUs come with the node, a task takes the first ones."""
+    return [str(index) for index in range(task["gpus"])] if spelling(task) == "none" else []
+
+
 def _holds_gpus(granted: list[str]) -> bool:
     if set(granted) <= {"", "(null)"}:
         return False
@@ -166,9 +226,9 @@ def _describe_node() -> str:
 
 
 def _describe(kind: str, name: str) -> str:
-    command = ["scontrol", "--details", "show", kind, name]
+    command, env = ["scontrol", "--details", "show", kind, name], environment_for("scontrol")
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=60, env=env)
     except subprocess.TimeoutExpired:
         return "Socket timed out"
     except OSError:
@@ -179,7 +239,9 @@ def _describe(kind: str, name: str) -> str:
 def requeue(job_id: str) -> None:
     """Where this fails, the job ends, and a controller submits the next attempt."""
     try:
-        subprocess.run(["scontrol", "requeue", job_id], timeout=120)
+        subprocess.run(
+            ["scontrol", "requeue", job_id], timeout=120, env=environment_for("scontrol")
+        )
     except (OSError, subprocess.TimeoutExpired) as error:
         os.write(2, os.fsencode(f"cannot requeue: {error}\n"))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from typing import Literal
 
 from expgrid.backends.section import BackendSettings
 from expgrid.yamlfile.fields import Many, Options, Text
@@ -23,6 +24,8 @@ class SlurmSettings(BackendSettings):
     """Nodes to keep jobs away from."""
     gpu_type: Text | None = None
     """The GPU model for stages that name none."""
+    gpu_option: Literal["--gres", "--gpus-per-node", "--gpus", "none"] = "--gres"
+    """How this site wants GPUs asked for. none: not at all, since its nodes come with them."""
     requeue: bool = True
     """Whether jobs may requeue themselves. If not, the controller submits the next slice."""
     extra: Options = []

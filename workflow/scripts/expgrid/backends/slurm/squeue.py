@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from expgrid.backends.answers import JobStatus, Unreachable
-from expgrid.backends.commands import call, one_line
+from expgrid.backends.slurm.client import ask, run
 from expgrid.backends.slurm.sbatch import TOKEN_PREFIX
 from expgrid.store.record_schema import Outcome
 
 _SEPARATOR = "<|>"
-_QUEUED = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_HOLD", "REQUEUE_FED", "RESV_DEL_HOLD")
+_HELD = ("REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT")
+_QUEUED = ("PENDING", "CONFIGURING", "REQUEUED", "REQUEUE_FED", *_HELD)
 # Any other state, also one that a later Slurm adds, is taken for a job that goes on.
 _ENDINGS: dict[str, Outcome | None] = {
     "COMPLETED": None,
@@ -21,6 +21,7 @@ _ENDINGS: dict[str, Outcome | None] = {
     "CANCELLED": "cancelled",
     "TIMEOUT": "timeout",
     "DEADLINE": "lost",
+    "REVOKED": None,
     "OUT_OF_MEMORY": "oom",
     # Slurm shows these only where it will not requeue the job itself.
     "PREEMPTED": "preempted",
@@ -46,6 +47,10 @@ class SlurmJob(NamedTuple):
     def has_ended(self) -> bool:
         return self.state.partition(" ")[0] in _ENDINGS  # sacct says "CANCELLED by 1000"
 
+    @property
+    def is_queued(self) -> bool:
+        return self.state in _QUEUED
+
     def status(self) -> JobStatus:
         reason = "" if self.reason == "None" else self.reason
         if self.has_ended:
@@ -54,7 +59,10 @@ class SlurmJob(NamedTuple):
             return JobStatus(
                 "ended", self.id, self.nodes, detail, outcome, has_failed=self.state == "FAILED"
             )
-        if self.state in _QUEUED:
+        if self.state in _HELD:
+            detail = f"held as {self.state}; `scontrol release {self.id}` lets it go on"
+            return JobStatus("queued", self.id, "", detail, code=reason)
+        if self.is_queued:
             return JobStatus("queued", self.id, "", f"pending: {reason or self.state}", code=reason)
         return JobStatus(
             "running", self.id, self.nodes, "" if self.state == "RUNNING" else self.state
@@ -65,30 +73,17 @@ def read_queue(user_ids: Iterable[int]) -> list[SlurmJob]:
     """Includes jobs that ended in the last few minutes."""
     columns = _SEPARATOR.join(("%i", "%T", "%N", "%r", "%j", "%k"))
     users = ",".join(map(str, sorted(user_ids)))
-    # SQUEUE_PARTITION and its like would hide jobs, which would then seem to have ended.
-    env = {key: value for key, value in os.environ.items() if not key.startswith("SQUEUE_")}
-    answer = call(
-        ["squeue", "--noheader", "--all", "--states=all", f"--user={users}", f"--format={columns}"],
-        env,
-    )
-    if answer.returncode or "error" in answer.stderr:
-        raise Unreachable(one_line(answer.stderr) or "squeue failed")
-    rows = (line.split(_SEPARATOR, 5) for line in answer.stdout.splitlines())
+    options = ("--noheader", "--all", "--states=all", f"--user={users}", f"--format={columns}")
+    rows = (line.split(_SEPARATOR, 5) for line in ask("squeue", *options).splitlines())
     return [SlurmJob(*row) for row in rows if len(row) == 6]
 
 
 def read_accounts(job_ids: list[str]) -> dict[str, SlurmJob]:
     """Empty where sacct is absent or down: it only adds the reason for an ending."""
-    command = [
-        "sacct",
-        "--noheader",
-        "--parsable2",
-        "--allocations",
-        "--format=JobID,State,NodeList",
-    ]
+    options = ("--noheader", "--parsable2", "--allocations", "--format=JobID,State,NodeList")
     try:
-        answer = call([*command, f"--jobs={','.join(job_ids)}"])
+        answer = run("sacct", *options, f"--jobs={','.join(job_ids)}")
     except Unreachable:
         return {}
     rows = (line.split("|") for line in answer.stdout.splitlines())
-    return {row[0]: SlurmJob(*row) for row in rows if len(row) == 3}
+    return {row[0].removesuffix("+0"): SlurmJob(*row) for row in rows if len(row) == 3}

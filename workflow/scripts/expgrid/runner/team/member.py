@@ -7,7 +7,7 @@ import time
 
 from expgrid.gpus.claims import name_leader
 from expgrid.runner.member_launch import CLAIM_VARIABLE
-from expgrid.runner.node import Node, Wait
+from expgrid.runner.node import Node, Wait, node_class
 from expgrid.store import files, team
 from expgrid.store.execution import Execution
 from expgrid.store.lease import Lease
@@ -25,6 +25,10 @@ class MemberNode(Node):
         self._team_leader = Lease(execution.team_folder() or "")
         self._first_team_leader = self._team_leader.holder().number
         self._claim = os.environ.pop(CLAIM_VARIABLE, "")
+
+    @staticmethod
+    def wants_gpus(task: TaskFile) -> bool:
+        return node_class(task).wants_gpus(task)
 
     def reserve(self, wait: Wait) -> list[str] | None:
         while self._is_worker and team.cue(self.execution) != team.Cue(None):

@@ -42,7 +42,7 @@ class TeamLeader:
             while any(e.lease().holder().is_beating() for e in self._team.executions):
                 self._keeper.sleep(_TICK_SECONDS)
             while self._team.may_continue() and not self._keeper.is_stopping:
-                if self._has_gpus(members := self._team.unfinished()):
+                if self._has_its_resources(members := self._team.unfinished()):
                     self._play_round(members)
                 if self._token is not None and self._team.may_continue():
                     return self._request_next_attempt()
@@ -52,9 +52,11 @@ class TeamLeader:
         finally:
             self._keeper.end()
 
-    def _has_gpus(self, members: list[Member]) -> bool:
+    def _has_its_resources(self, members: list[Member]) -> bool:
         """One answer covers the whole job."""
         try:
+            for trainer in (member for member in members if not member.trainers):
+                node_for(trainer.execution, trainer.task).confirm_time()
             if member := next((member for member in members if member.task["gpus"]), None):
                 node_for(member.execution, member.task).confirm_gpus()
         except NotStarted as refusal:
