@@ -109,6 +109,8 @@ class Staged(Project):
         return units
 
     def _stage(self, pattern, state, *, metrics=None, stdout="", stderr="", **how):
+        """`files` holds further ones under {dir}, by name."""
+        files = {f"out/{name}": content for name, content in how.pop("files", {}).items()}
         reason, detail = how.pop("reason", None), how.pop("detail", "")
         seconds = how.pop("seconds", HOUR)
         for unit in self._prepared(pattern):
@@ -131,10 +133,11 @@ class Staged(Project):
             else:
                 attempt.update(ended=attempt["started"] + seconds, outcome=reason or "done")
             contents = {"out/metrics.json": metrics, "stdout.log": stdout, "stderr.log": stderr}
-            for name, content in contents.items():
+            for name, content in (contents | files).items():
                 content = content(run) if callable(content) else content
                 if content not in (None, ""):
                     text = content if isinstance(content, str) else json.dumps(content)
+                    Path(execution.file(name)).parent.mkdir(parents=True, exist_ok=True)
                     Path(execution.file(name)).write_text(text)
             record = execution.record()
             record.update(state=state, reason=reason, detail=detail, attempts=1, history=[attempt])

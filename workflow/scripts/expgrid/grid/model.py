@@ -225,6 +225,11 @@ class Report(Section):
         return [split_direction(typed)[0] for typed in self.metrics]
 
     @property
+    def numbers(self) -> set[str]:
+        """The metrics that it takes to be numbers."""
+        return {*self.names, split_direction(self.select_on or "")[0]} - {""}
+
+    @property
     def main_is_lower(self) -> bool:
         own = split_direction(self.metrics[0])[1] if self.metrics else None
         return self.lower_is_better if own is None else own

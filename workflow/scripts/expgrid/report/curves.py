@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,6 @@ from expgrid.report.readers.content import Log
 from expgrid.report.readers.files import Unreadable, matches
 from expgrid.report.readers.history import History, Series, read_history
 from expgrid.report.readers.standard_output import output_log
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 Numbers = NDArray[np.float64]
 
@@ -39,22 +36,6 @@ class Curves:
     """What the log calls its steps, such as epoch."""
     problem: str = ""
     """Why there are none, with the name of the file."""
-
-    def frame(self) -> pd.DataFrame:
-        """With the columns step, metric and value. Steps are integers, unless one is not whole."""
-        import pandas as pd
-
-        curves = self.by_metric.values()
-        steps = np.concatenate([np.empty(0), *(curve.steps for curve in curves)])
-        is_whole = np.all((steps % 1 == 0) & (np.abs(steps) < 2**53))
-        codes = np.repeat(np.arange(len(curves)), [len(curve.steps) for curve in curves])
-        return pd.DataFrame(
-            {
-                "step": steps.astype(np.int64) if is_whole else steps,
-                "metric": pd.Categorical.from_codes(codes, pd.Index(self.by_metric, dtype=str)),
-                "value": np.concatenate([np.empty(0), *(curve.values for curve in curves)]),
-            }
-        )
 
 
 def read_curves(unit: Unit) -> Curves:
@@ -81,14 +62,14 @@ def read_curves(unit: Unit) -> Curves:
 
 def _from_metrics_file(unit: Unit) -> History:
     pattern, folder = file_of(unit.task.stage.settings.metrics), unit.execution.out
-    names = matches(folder, pattern) if pattern else []
+    names = matches(unit, pattern) if pattern else []
     is_done = unit.state == "done"
     return read_history(folder, names, most_mib=_MOST_MIB, is_done=is_done, only_logs=True)
 
 
 def _from_files(unit: Unit, source: CurvesFile) -> History:
     folder, is_done = unit.execution.out, unit.state == "done"
-    if not (names := matches(folder, source.file)) and is_done:
+    if not (names := matches(unit, source.file)) and is_done:
         raise Unreadable(f"{source.file.removeprefix('{dir}/')} is missing")
     return read_history(folder, names, most_mib=_MOST_MIB, step=source.step, is_done=is_done)
 

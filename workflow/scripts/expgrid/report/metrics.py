@@ -30,20 +30,26 @@ class Measured:
     is_malformed: bool = False
 
 
-def read_metrics(unit: Unit) -> Measured:
+def read_metrics(unit: Unit, numbers: Iterable[str] = ()) -> Measured:
+    """Quoted text stays text, except in the metrics that are named as `numbers`."""
     try:
-        return _read(unit)
+        measured = _read(unit)
     except Unreadable as error:
         return Measured(problem=str(error), is_malformed=error.is_malformed)
     except OSError as error:
         return Measured(problem=f"stdout.log cannot be read ({error.strerror})")
+    for name in numbers:
+        for key in (name, name.removeprefix(f"{unit.task.stage.name}.")):
+            if isinstance(text := measured.values.get(key), str):
+                measured.values[key] = as_metric(text)
+    return measured
 
 
 def source_paths(unit: Unit) -> list[str]:
     """The files that its metrics and its `curves` are read from."""
     settings, paths = unit.task.stage.settings, []
     for source in filter(None, (settings.metrics, settings.curves)):
-        names = matches(unit.execution.out, pattern) if (pattern := file_of(source)) else []
+        names = matches(unit, pattern) if (pattern := file_of(source)) else []
         paths += [f"{unit.execution.path}/out/{name}" for name in names]
         paths += [] if names else [f"{unit.execution.path}/stdout.log"]
     return paths
@@ -58,7 +64,7 @@ def _read(unit: Unit) -> Measured:
         problem = "no CoNLL 2018 table in standard output (its script needs --verbose)"
         return _from_conll(output_backwards(unit)) or Measured(problem=problem)
     pattern = source if isinstance(source, str) else source.file
-    if names := matches(folder, pattern):
+    if names := matches(unit, pattern):
         if isinstance(source, BestRow):
             return _from_best_row(folder, names, source)
         return _from_last_rows(folder, names[-1])

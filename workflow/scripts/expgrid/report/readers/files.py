@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import glob
 import json
+import math
 import os
 import re
 import stat
 from contextlib import suppress
 
+from expgrid.plan.unit import Unit
 from expgrid.report import conll
 from expgrid.report.readers.content import Content, CutShort, as_metric
 from expgrid.report.readers.delimited_text import read_delimited
@@ -16,6 +18,7 @@ from expgrid.report.readers.event_files import MissingLibrary, read_events
 from expgrid.report.readers.json_text import read_json
 
 _MIB = 1024**2
+_CLOCK_SKEW_SECONDS = 600
 
 
 class Unreadable(Exception):
@@ -26,19 +29,21 @@ class Unreadable(Exception):
         self.is_malformed, self.is_cut_short = is_malformed, is_cut_short
 
 
-def matches(folder: str, pattern: str) -> list[str]:
-    """Their names under the folder, the newest last."""
-    pattern = pattern.removeprefix("{dir}/")
+def matches(unit: Unit, pattern: str) -> list[str]:
+    """Their names under its {dir}, the newest last. Of equals, version_10 follows version_9."""
+    folder, pattern = unit.execution.out, pattern.removeprefix("{dir}/")
     if os.access(f"{folder}/{pattern}", os.F_OK, follow_symlinks=False):
         return [pattern]
     if not re.search(r"[*?[]", pattern):
         return []
-    ages = {}
+    # Times from after the task's end are those of a copy, and tell nothing.
+    ended = unit.history[-1].ended if unit.history and not unit.is_live else None
+    latest, ages = (ended or math.inf) + _CLOCK_SKEW_SECONDS, {}
     for name in glob.iglob(pattern, root_dir=folder, recursive=True):
         with suppress(FileNotFoundError):  # an old checkpoint, deleted just now
             if not stat.S_ISDIR((info := os.stat(f"{folder}/{name}")).st_mode):
-                # Where times are equal, version_10 comes after version_9.
-                ages[name] = info.st_mtime_ns, re.sub(r"\d+", lambda n: n[0].zfill(20), name)
+                padded = re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+                ages[name] = min(info.st_mtime, latest), padded
     return sorted(ages, key=ages.__getitem__)
 
 

@@ -113,7 +113,8 @@ def _numeric_metric(measurements: Measurements, typed: str, where: str) -> str:
         absence = f'{where}: no task reports "{typed}"; {suggest(typed, others)}'
         raise UserError(measurements.with_causes(absence))
     if name not in measurements.numeric:
-        raise UserError(f'{where}: "{typed}" is text, which has no mean; see tables/runs.csv')
+        remedy = "see tables/runs.csv, or if it is a number in quotes, add it to report.metric"
+        raise UserError(f'{where}: "{typed}" is text, which has no mean; {remedy}')
     return name
 
 
