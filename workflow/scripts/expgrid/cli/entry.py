@@ -27,6 +27,7 @@ COMMANDS = {
     "logs": "print what tasks wrote to standard output and standard error",
     "table": "print metrics as a table, and rewrite results/tables",
     "methods": "print a paper's appendix: values tried, seeds, failures, compute and releases",
+    "plot": "draw learning curves, or a metric against a parameter",
     "dag": "draw the grid, coloured by state",
     "gpus": "show each GPU of this machine or the pool, and who holds it",
     "cancel": "stop queued and running tasks",

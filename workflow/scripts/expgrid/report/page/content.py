@@ -24,6 +24,7 @@ from expgrid.report.overview.forecast import time_left_line
 from expgrid.report.overview.matrix import progress_matrix, states_by_stage
 from expgrid.report.overview.usage import spans, usage_line
 from expgrid.report.page.charts import heat_map, replica_panels
+from expgrid.report.page.curve_panels import SIDE, curves_section
 from expgrid.report.page.timeline import timeline
 from expgrid.report.tables.joining import lay_out
 from expgrid.report.tables.layout import Layout
@@ -48,10 +49,11 @@ def render(measurements: Measurements) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(states=states, count=count, abridge=abridge)
+    environment.globals.update(states=states, count=count, abridge=abridge, side=SIDE)
     return environment.get_template("report.html").render(
         written=time.strftime("%Y-%m-%d %H:%M %Z"),
         results=_results(measurements),
+        curves=curves_section(measurements),
         dag=_dag(measurements.plan),
         **_progress(measurements.plan),
     )

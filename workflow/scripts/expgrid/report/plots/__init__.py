@@ -1,0 +1,1 @@
+"""Learning curves and sweeps: what to draw, and its drawing by matplotlib."""
