@@ -93,9 +93,10 @@ def _add_legend(figure: Figure, chart: Chart, width: float) -> float:
     with_points = {name for own in chart.panels.values() for name in own if len(own[name].x)}
     entries = []
     for label, style in chart.styles().items():
-        pen = _pen(style) | ({"marker": style.marker} if label in with_points else {})
-        pen |= {"linestyle": ""} if chart.is_categorical and label in with_points else {}
-        entries.append((Line2D([], [], **pen), label))
+        handle = Line2D([], [], marker=style.marker if label in with_points else "", **_pen(style))
+        if chart.is_categorical and label in with_points:
+            handle.set_linestyle("")
+        entries.append((handle, label))
     if chart.has_gaps():
         hollow: Any = {"marker": "o", "markerfacecolor": "white", "linestyle": ""}
         look = hollow if chart.is_sweep else {"alpha": _FAINT}
@@ -163,7 +164,7 @@ def _draw_curve(axes: Axes, line: Line, style: Style, turn: float) -> None:
     axes.fill_between(line.x, low, high, color=style.colour, alpha=0.18, linewidth=0)
     marked = ((np.arange(_MARKERS_PER_CURVE) + turn) * len(line.x) / _MARKERS_PER_CURVE).astype(int)
     lone = [span.start for span in spans_of(line.counts > 0) if span.stop - span.start == 1]
-    pen = _pen(style) | {"marker": style.marker, "markevery": sorted({*marked, *lone})}
+    pen: Any = _pen(style) | {"marker": style.marker, "markevery": sorted({*marked, *lone})}
     if not line.is_complete.all():
         axes.plot(line.x, line.mean, alpha=_FAINT, **pen)
     axes.plot(line.x, np.where(line.is_complete, line.mean, np.nan), **pen)

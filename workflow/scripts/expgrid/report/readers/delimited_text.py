@@ -25,6 +25,8 @@ def read_delimited(text: str, *, is_whole: bool) -> Content:
         raise CutShort("cut short in its header")
     first_line = text[: text.find("\n")]
     delimiter = "\t" if "\t" in first_line else max(",;", key=first_line.count)
+    if delimiter == ";":  # as spreadsheets write where the comma is the decimal point
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
     try:
         lines = io.StringIO(_with_text_marked(text, delimiter))
         header, *rows = filter(None, csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
@@ -36,9 +38,16 @@ def read_delimited(text: str, *, is_whole: bool) -> Content:
     if rows and any(rows[-1][len(header) :]):
         raise ValueError(f"its last row has {len(rows[-1])} cells, and its header {len(header)}")
     # A resumed slice may write the header again, or go on from half a row.
-    rows = [row for row in rows if row != header and not any(row[len(header) :])]
-    cells = zip(names, zip_longest(*rows, fillvalue=""), strict=False)
-    columns = {name: column for name, own in cells if name and (column := _column(own))}
+    fitting = [row for row in rows if not any(row[len(header) :])]
+    if 2 * len(fitting) < len(rows):
+        raise ValueError("most rows have more cells than its first line, which must name them")
+    cells = zip_longest(*(row for row in fitting if row != header), fillvalue="")
+    columns = {}
+    for index, (name, own) in enumerate(zip(names, cells, strict=False)):
+        if name and (column := _column(own)):
+            columns[name] = column
+        elif not name and index and any(own):  # the first may be pandas' index
+            raise ValueError(f"its first line does not name column {index + 1}")
     return Content(logs=[Log(columns)], is_torn=is_torn)
 
 

@@ -45,13 +45,14 @@ def read_json(text: str) -> Content:
 
 def _read_lines(text: str) -> Content:
     """A line that is no object is skipped: a killed slice may have left half of one."""
-    lines = text.strip().split("\n")
+    lines = list(filter(str.strip, text.split("\n")))
     rows: list[Any] = []
     for start in range(0, len(lines), _LINES_AT_ONCE):
         batch = lines[start : start + _LINES_AT_ONCE]
         rows += _parsed(f"[{','.join(batch)}]") or map(_parsed, batch)
-    if not (objects := [row for row in rows if isinstance(row, dict)]):
-        raise ValueError("its lines are not JSON objects")
+    objects = [row for row in rows if isinstance(row, dict)]
+    if 2 * len(objects) < len(rows):
+        raise ValueError("most of its lines are not JSON objects")
     return Content(logs=[Log(_columns(objects))], is_torn=rows[-1] is not objects[-1])
 
 
