@@ -9,6 +9,7 @@ replicas: 3
 experiments:
   majority:
     params: {tagger: majority}
+    stages: {train: {curves: {}}}  # it has no epochs
   perceptron:
     params: {tagger: perceptron, epochs: 10}
   bilstm:
@@ -32,6 +33,7 @@ stages:
       --treebank data/ud/{lang} --out {dir} --seed {seed} {args}
     env: {OMP_NUM_THREADS: 1}
     outputs: [tagger.json]
+    curves: {epoch: '^epoch (\d+):', dev_upos: ': dev (\S+)'}  # in standard output
     resources: {cpus: 1, time: 2h}
     slices: 5
   eval:

@@ -5,7 +5,10 @@ import itertools
 import json
 import os
 import random
+import re
 import runpy
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -291,6 +294,30 @@ def test_both_grids_train_the_same_models():
     assert cross["axes"].pop("target") == main["axes"]["lang"]
     assert cross["stages"]["train"].pop("per") == ["experiment", "lang", "replica"]
     assert json.dumps(cross).replace("{target}", "{lang}") == json.dumps(main)
+
+
+def test_the_commands_and_the_notebook_on_the_page(project, treebank, monkeypatch, capsys):
+    grid, page = "examples/ud-tagging/config.yaml", (EXAMPLE / "README.md").read_text()
+    shutil.copytree(EXAMPLE, project.root / "examples/ud-tagging")
+    shutil.copytree(treebank, project.root / "data/ud/UD_Toy")
+    project.edit(", ".join(REFERENCE), "UD_Toy", grid)
+    project.edit("replicas: 3", "replicas: 2", grid)
+    project.snakemake("--configfile", grid, "--config", "select=majority.*,perceptron.*")
+
+    commands = re.findall(r"^expgrid (.*)\$grid$", page, re.MULTILINE)
+    printed = "".join(project.expgrid(*shlex.split(words), grid).out for words in commands)
+    assert r"test\_upos" in printed
+    assert "seeds 0, 1" in printed
+    assert ">perceptron<" in (project.root / "curves.svg").read_text()
+    assert (project.root / "scores.pdf").stat().st_size
+
+    monkeypatch.chdir(project.root)
+    (notebook,) = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    exec(notebook, cells := {})
+    assert list(cells["dev"].step) == [*range(1, 11)] * 2
+    kept = cells["runs"].query("variant == 'perceptron'").dev_upos
+    assert list(cells["peaks"].value) == pytest.approx(list(kept), abs=0.01)
+    assert capsys.readouterr().out.count("UD_Toy") == 2
 
 
 @pytest.mark.skipif(not os.environ.get("UD_TREEBANKS"), reason="UD_TREEBANKS is not set")
