@@ -11,6 +11,7 @@ from harness.grids import load
 ROOT = Path(__file__).parents[2]
 PAGES = [
     "gpus",
+    "metrics",
     "migrating",
     "oar",
     "reports",
