@@ -36,9 +36,9 @@ class SimulatedCluster:
     def __init__(self, monkeypatch, places, fate, jobs=1000):
         """`fate(run, host, now)` gives an attempt's seconds and exit status."""
         self.places, self.fate, self.limit, self.now = places, fate, jobs, 0
-        self.jobs, self.said, self.requests, self.verdicts = [], [], 0, {}
-        self.last_failure = {}
-        """When each run's record last turned to failed."""
+        self.jobs, self.said, self.verdicts = [], [], {}
+        self.verdict_at = {}
+        """When each run last got a verdict on record."""
         clock = SimpleNamespace(monotonic=lambda: self.now, time=time.time)
         for module in (itinerary, rerouter, submitter):
             monkeypatch.setattr(module, "time", clock)
@@ -78,8 +78,10 @@ class SimulatedCluster:
     def named(self):
         return [line.split()[4] for _, line in self.said if "avoiding the host" in line]
 
+    def named_at(self):
+        return next(when for when, line in self.said if "avoiding the host" in line)
+
     def submit(self, allocation):
-        self.requests += 1
         if set(self.places) <= set(allocation.avoided):
             raise Refused("no such node")
         self.jobs.append(Job(allocation))
@@ -106,7 +108,7 @@ class SimulatedCluster:
             if has_verdict(record):
                 del self._watched[unit]
                 execution.save_submission(None)
-                self.last_failure[unit.task.name] = self.now
+                self.verdict_at[unit.task.name] = self.now
                 self.rerouter.ended(execution, record["state"] == "done")
             elif not execution.submission():
                 route, self._watched[unit] = self.rerouter.route(execution), True

@@ -1,5 +1,6 @@
 """Which failures are put down to a host. tests/promises has the same on real clusters."""
 
+import random
 from pathlib import Path
 
 import pytest
@@ -38,12 +39,12 @@ def buggy(experiments):
 def test_a_bad_host_is_named_long_before_any_training_ends(launch, experiments, replicas):
     cluster = launch(TWO_HOSTS, bad("n1"), experiments, replicas)
     assert (cluster.named(), cluster.failed()) == (["n1"], [])
-    assert cluster.said[0][0] < 100
+    assert cluster.named_at() < 100
 
 
 def test_jobs_that_were_queued_already_keep_off_it(launch):
     cluster = launch({"n1": 3, "n2": 4}, bad("n1", how=(20, 1)), "a", 24)
-    named_at = cluster.said[0][0]
+    named_at = cluster.named_at()
     there = [
         a for run in cluster.units for a in cluster.record(run)["history"] if a["node"] == "n1"
     ]
@@ -119,7 +120,7 @@ def test_a_task_keeps_all_its_retries_for_a_sound_host(launch):
 @pytest.mark.parametrize("places", [{"n1": 4}, {"n1": 40, "n2": 40}, TWO_HOSTS, MANY_HOSTS])
 def test_a_bug_that_fails_everywhere_blames_no_host(launch, places):
     cluster = launch(places, buggy("ab"))
-    assert (cluster.said, len(cluster.failed())) == ([], 12)
+    assert (cluster.named(), len(cluster.failed())) == ([], 12)
     assert sum(len(cluster.hosts(run)) for run in cluster.units) <= 12 + (len(places) > 1)
     assert cluster.now < 30
 
@@ -127,9 +128,9 @@ def test_a_bug_that_fails_everywhere_blames_no_host(launch, places):
 @pytest.mark.parametrize("places", [TWO_HOSTS, MANY_HOSTS])
 def test_a_bug_in_the_one_experiment_that_a_host_ran_blames_no_host(launch, places):
     cluster = launch(places, buggy("a"), replicas=4)
-    assert (cluster.said, cluster.failed()) == ([], ["a.0", "a.1", "a.2", "a.3"])
+    assert (cluster.named(), cluster.failed()) == ([], ["a.0", "a.1", "a.2", "a.3"])
     assert sum(len(cluster.hosts(run)) for run in cluster.failed()) == 5
-    assert sorted(cluster.last_failure[run] for run in cluster.failed())[2] < 10
+    assert sorted(cluster.verdict_at[run] for run in cluster.failed())[2] < 10
 
 
 def test_failures_give_way_to_tasks_that_need_their_places(launch):
@@ -139,7 +140,14 @@ def test_failures_give_way_to_tasks_that_need_their_places(launch):
 
 def test_code_that_breaks_during_the_launch_blames_no_host(launch):
     cluster = launch(MANY_HOSTS, lambda run, host, now: CRASH if now > 100 else TRAINING, "a", 40)
-    assert (cluster.said, len(cluster.failed())) == ([], 8)
+    assert (cluster.named(), len(cluster.failed())) == ([], 8)
+
+
+def test_failures_that_strike_anywhere_by_chance_leave_no_host_avoided(launch):
+    dice = random.Random(1)
+    cluster = launch(TWO_HOSTS, lambda *_: CRASH if dice.random() < 0.3 else (4, 0), "a", 100)
+    assert cluster.said  # some came three in a row
+    assert list(cluster.rerouter.closing_lines()) == []
 
 
 def test_a_host_that_was_blamed_for_two_bugs_is_cleared(launch):

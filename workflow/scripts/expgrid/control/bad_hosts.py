@@ -18,6 +18,7 @@ _ENOUGH_TASKS = 3
 _OUTLIVES_BY_SECONDS = 20
 _SAME_MOMENT_SECONDS = 60
 _MOST_HOSTS_OF_A_TASK = 2
+_NEGLIGIBLE_CHANCE = 0.05
 
 Traits = frozenset[str]
 """A task's stage, experiment, axes and parameters. Replicas have the same."""
@@ -47,6 +48,8 @@ class Case(NamedTuple):
     witnesses: Sequence[Start] = ()
     """Their like that have done well elsewhere since the first of them began."""
     is_all_that_ran_there: bool = False
+    may_be_chance: bool = False
+    """Tasks fail like this now and then on other hosts too, so often that such a row is due."""
 
     @property
     def first(self) -> Start:
@@ -62,7 +65,7 @@ class Case(NamedTuple):
 
     @property
     def is_likely(self) -> bool:
-        return self.is_serious and not self._has_a_setting_to_blame
+        return self.is_serious and not self._has_another_explanation
 
     @property
     def is_proven(self) -> bool:
@@ -71,12 +74,12 @@ class Case(NamedTuple):
         twins = {witness.traits for witness in self.witnesses if witness.began >= since}
         has_twin = any(failure.traits in twins for failure in self.failures)
         are_enough = self.is_serious or (self.is_all_that_ran_there and len(self.tasks) > 1)
-        return has_twin and are_enough and not self._has_a_setting_to_blame
+        return has_twin and are_enough and not self._has_another_explanation
 
     @property
-    def _has_a_setting_to_blame(self) -> bool:
+    def _has_another_explanation(self) -> bool:
         shared = frozenset.intersection(*(failure.traits for failure in self.failures))
-        return not shared <= _traits_of(self.witnesses)
+        return self.may_be_chance or not shared <= _traits_of(self.witnesses)
 
 
 class BadHosts:
@@ -129,9 +132,12 @@ class _Evidence:
         self._unexplained = {f for f in failures if f.task not in tasks and not f.traits & traits}
         self.since_sound: dict[str, list[Start]] = defaultdict(list)
         """By host: what has failed there, or still may, since the last start that did well."""
+        self._strays: Counter[str] = Counter()
+        """By host: the failures after which something did well there."""
         for start in starts:
             if start in self._sound:
-                self.since_sound[start.host] = []
+                before = self.since_sound.pop(start.host, ())
+                self._strays[start.host] += sum(earlier.has_ended for earlier in before)
             elif start in self._unexplained or not start.has_ended:
                 self.since_sound[start.host].append(start)
 
@@ -148,7 +154,7 @@ class _Evidence:
             host, since = row[0].host, row[0].began
             others = sound if len(row) > 1 else []  # a lone failure, the usual kind, needs none
             witnesses = [s for s in others if s.host != host and s.began + s.seconds >= since]
-            return Case(row, witnesses, is_all_that_ran_there=len(row) == self._starts_on[host])
+            return Case(row, witnesses, len(row) == self._starts_on[host], self._may_be_chance(row))
 
         return [case(row) for row in rows.values()]
 
@@ -156,7 +162,13 @@ class _Evidence:
         host = case.first.host
         rest = [f for f in self._unexplained if f.host == host and f.began >= case.first.began]
         are_enough = len(Case(rest).tasks) >= min(len(case.tasks), _ENOUGH_TASKS)
-        return are_enough and any(start.host != host for start in self._sound)
+        has_witness = any(start.host != host for start in self._sound)
+        return are_enough and has_witness and not self._may_be_chance(rest)
+
+    def _may_be_chance(self, row: list[Start]) -> bool:
+        strays = self._strays.total() - self._strays[row[0].host]
+        starts = strays + len(self._sound)
+        return strays > 0 and starts * (strays / starts) ** len(row) > _NEGLIGIBLE_CHANCE
 
     def _culprits(self, failures: list[Start]) -> list[Start]:
         """A failure of each task whose fault has gone with it from host to host."""

@@ -26,7 +26,7 @@ from expgrid.report.text import printable
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Record, Submission
 
-_JUDGE_EVERY_SECONDS = 1
+_JUDGE_EVERY_SECONDS = 2
 _NEXT_UNIT_SECONDS = 3
 """Within which a ready unit is started, where there is a place for it."""
 
@@ -39,6 +39,8 @@ class _Followed:
     held_since: float | None = None
     """None while it is on its way to a verdict."""
     is_shown_as_failed: bool = False
+    news: str = ""
+    """To say once it is on its way again. A trial that is refused needs no word."""
 
 
 @dataclass
@@ -67,15 +69,15 @@ class Rerouter:
         self._followed[unit.execution.key] = _Followed(itinerary, watch, on_verdict)
         watch()
 
-    def route(self, execution: Execution) -> Route:
+    def route(self, execution: Execution) -> Route | None:
         followed = self._followed.get(execution.key)
-        return followed.itinerary.route(self._hosts.found) if followed else Route()
+        return followed.itinerary.route(self._hosts.found) if followed else None
 
     def needs_another_job(self, execution: Execution, submission: Submission) -> bool:
         """Whether its job, if it is queued, should give way to one that avoids other hosts."""
-        if not (followed := self._followed.get(execution.key)) or submission["is_chained"]:
+        if not (followed := self._followed.get(execution.key)) or "avoided" not in submission:
             return False
-        itinerary, avoided = followed.itinerary, submission.get("avoided", ())
+        itinerary, avoided = followed.itinerary, submission["avoided"]
         is_fixed = not itinerary.backend.chooses_hosts
         return is_fixed and itinerary.is_misrouted(self._hosts.found, avoided)
 
@@ -84,7 +86,9 @@ class Rerouter:
             followed.itinerary.observe(record)
             if followed.is_shown_as_failed and followed.itinerary.is_on_its_way():
                 followed.is_shown_as_failed = False
-                self._display.reopened(followed.itinerary.unit)
+                self._display.reopened(unit := followed.itinerary.unit)
+                if followed.news:
+                    say(printable(f"{unit}: {followed.news}"))
 
     def saw_job(self, execution: Execution, submission: Submission, status: JobStatus) -> None:
         """Called once what the scheduler said is on record."""
@@ -110,9 +114,9 @@ class Rerouter:
         """Judge the hosts, and decide on the failures that are held back."""
         if (now := time.monotonic()) < self._next_judgement:
             return
-        self._next_judgement = now + _JUDGE_EVERY_SECONDS
         if not self._has_ready_units():
             self._last_without_ready_units = now
+        self._next_judgement = now + _JUDGE_EVERY_SECONDS
         self._judge()
         self._tell_runners()
         bad = self._hosts.found
@@ -173,6 +177,8 @@ class Rerouter:
     ) -> bool:
         with suppress(OSError, UserError):
             if followed.itinerary.reopen(excused, trial_away_from):
+                hosts = abridge(sorted(trial_away_from))
+                followed.news = hosts and f"trying it away from {hosts}, which may be at fault"
                 followed.held_since = None
                 followed.watch()
         return followed.held_since is None

@@ -27,7 +27,7 @@ _REQUEST = (
 
 
 class Route(NamedTuple):
-    avoided: Sequence[Sequence[str]] = ((),)
+    avoided: Sequence[Sequence[str]]
     """The hosts to keep off; then those to ask with if that is refused, and so on."""
     otherwise: Record | None = None
     """The record to put back if all of these are refused."""
@@ -41,18 +41,22 @@ class Submitter:
         """The tasks, by request and words."""
 
     def submit(
-        self, execution: Execution, task: TaskFile, after: Sequence[str], route: Route
+        self, execution: Execution, task: TaskFile, after: Sequence[str], route: Route | None
     ) -> str | None:
-        """Returns the job's id, or None after a refusal. Raises TryLater or Unreachable."""
+        """Returns the job's id, or None after a refusal. Raises TryLater or Unreachable.
+
+        With no `route`, the job is never withdrawn: others may come to wait for its id.
+        """
         team, mem = Team.of(execution), execution.required_record()["mem"]
         shape = (team and team.open_round()) or [[Member(execution, task, mem)]]
         refusal = ""
-        for avoided in route.avoided:
+        for avoided in route.avoided if route else [()]:
+            allocation = Allocation(os.urandom(8).hex(), shape, after, avoided)
             try:
-                return self._ask(Allocation(os.urandom(8).hex(), shape, after, avoided))
+                return self._ask(allocation, is_routed=route is not None)
             except Refused as error:
                 refusal = str(error)
-        if route.otherwise:
+        if route and route.otherwise:
             execution.save(route.otherwise)
             return None
         for member in (member for group in shape for member in group):
@@ -72,11 +76,11 @@ class Submitter:
             if len(tasks) > 1 and not self._refusal_of(request):
                 self._remember(request, record["detail"])
 
-    def _ask(self, allocation: Allocation) -> str:
+    def _ask(self, allocation: Allocation, *, is_routed: bool) -> str:
         if words := self._refusal_of(request := _request(allocation)):
             raise Refused(words)
         try:
-            return _send(allocation)
+            return _send(allocation, is_routed=is_routed)
         except Refused as refusal:
             self._remember(request, str(refusal))
             raise
@@ -111,7 +115,7 @@ def _request(allocation: Allocation) -> str:
     return json.dumps([groups, allocation.avoided])
 
 
-def _send(allocation: Allocation) -> str:
+def _send(allocation: Allocation, *, is_routed: bool) -> str:
     scheduler = scheduler_named(allocation.task["backend"])
     submission: Submission = {
         "backend": scheduler.name,
@@ -119,8 +123,9 @@ def _send(allocation: Allocation) -> str:
         "id": None,
         "time": time.time(),
         "is_chained": bool(allocation.after),
-        "avoided": list(allocation.avoided),
     }
+    if is_routed:
+        submission["avoided"] = list(allocation.avoided)
 
     def note(submission: Submission | None) -> None:
         for group in allocation.shape:

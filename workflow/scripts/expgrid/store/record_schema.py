@@ -161,4 +161,4 @@ class Submission(TypedDict):
     is_chained: bool
     """Whether the scheduler holds it back until other jobs have succeeded."""
     avoided: NotRequired[list[str]]
-    """The hosts that its job is to keep off."""
+    """The hosts that its job is to keep off. Absent where no launch may replace that job."""
