@@ -19,7 +19,7 @@ from expgrid.backends.queries import query_all
 from expgrid.control.agenda import Agenda
 from expgrid.control.cancel import cancel
 from expgrid.control.console import say
-from expgrid.control.submitter import Route, Submitter
+from expgrid.control.submitter import Submitter
 from expgrid.doctor.kinds import Kind
 from expgrid.doctor.trial import Trial
 from expgrid.report.text import printable
@@ -104,7 +104,7 @@ class Examination:
     def _send(self, trial: Trial) -> bool:
         """False if it must be sent again. One that may have arrived is looked for instead."""
         try:
-            job_id = self._submitter.submit(trial.execution, trial.task, (), Route())
+            job_id = self._submitter.submit(trial.execution, trial.task, (), route=None)
         except (TryLater, Unreachable) as error:
             trial.status = JobStatus("unknown", detail=str(error))
             return isinstance(error, Unreachable)
