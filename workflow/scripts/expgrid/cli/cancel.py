@@ -7,6 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 
 from expgrid.cli.common import add_patterns, add_project_options, open_project
+from expgrid.cli.ownership import Bystander, add_foreign_option
 from expgrid.control.cancel import cancel
 from expgrid.errors import UserError
 from expgrid.grid.load import Source
@@ -15,6 +16,7 @@ from expgrid.plan.project import Project
 from expgrid.plan.selection import fits, select_tasks, split_patterns
 from expgrid.store.folder import Store
 from expgrid.store.launch_lock import ask_controller_to_stop
+from expgrid.store.owners import Owners
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -22,6 +24,7 @@ def configure(parser: ArgumentParser) -> None:
     add_patterns(parser)
     parser.add_argument("--stray", action="store_true", help="only work that left the grid")
     parser.add_argument("--now", action="store_true", help="kill commands with no time to save")
+    add_foreign_option(parser)
     add_project_options(parser)
 
 
@@ -29,19 +32,24 @@ def run(arguments: Namespace) -> None:
     if arguments.patterns or arguments.stray or arguments.config:
         project = open_project(arguments)
         store, live = project.store, _chosen(project, arguments)
+        owners = Owners(store, project.root)
     else:
         store = _store_despite_errors(arguments)
-        live = _live(store)
-        if ask_controller_to_stop(store, patience=0 if arguments.now else 20):
+        live, owners = _live(store), Owners(store, os.getcwd())
+        may_stop = arguments.foreign or owners.is_our_launch(found.execution for found in live)
+        if may_stop and ask_controller_to_stop(store, patience=0 if arguments.now else 20):
             print("Told the launch to stop.")
             live = list({found.execution.key: found for found in live + _live(store)}.values())
+    bystander = Bystander(owners, arguments)
+    live = [found for found in live if bystander.may_touch(found.execution, is_live=True)]
     for warning in cancel([found.execution for found in live], at_once=arguments.now):
         print(f"warning: {warning}", file=sys.stderr)
     for found in live:
         record = found.execution.record()
         is_done = record is not None and record["state"] == "done"
         print(f"{found.label}: {'had finished' if is_done else 'cancelled'}")
-    if not live:
+    bystander.report()
+    if not (live or bystander.left_alone):
         print(f"No such task is queued or running in {os.path.relpath(store.results)}.")
 
 

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 
 from expgrid.cli.common import add_project_options, open_project
-from expgrid.control import code_policy, messages
+from expgrid.control import messages, preflight
 from expgrid.control.agenda import Agenda
 from expgrid.control.invocation import Invocation
 from expgrid.errors import abridge
@@ -44,7 +44,7 @@ def run(arguments: Namespace) -> None:
 def _advice(agenda: Agenda) -> Iterator[str]:
     grid, root = agenda.project.grid, str(agenda.project.root)
     yield from advice(grid)
-    if refusal := code_policy.refusal(agenda.plan, agenda.wanted):
+    for refusal in preflight.refusals(agenda, [u for u in agenda.wanted if u.state != "done"]):
         yield f"a launch would be refused: {refusal}"
     layout = Layout(root, root, str(grid.results))
     for task in {task.stage: task for task in grid.tasks}.values():

@@ -33,6 +33,7 @@ COMMANDS = {
     "cancel": "stop queued and running tasks",
     "diff": "show how the code has changed since results were made",
     "reset": "retire results, so that they run again in empty folders",
+    "remake": "have results that lost their files made again, keeping what was built on them",
     "accept": "declare an edit harmless, and keep the results from before it",
     "gc": "list results that no run uses, and delete them with --yes",
     "import": "turn another launcher's job files into a grid file",

@@ -8,6 +8,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from expgrid.cli.common import add_project_options, chosen_tasks, open_project
+from expgrid.control import lost_outputs
 from expgrid.control.console import say
 from expgrid.control.scratch import prepare_scratch
 from expgrid.errors import UserError, abridge
@@ -18,7 +19,7 @@ from expgrid.plan.project import Project
 from expgrid.report.text import printable
 from expgrid.runner.command import NotStarted
 from expgrid.runner.foreground import Foreground
-from expgrid.store.verdict import missing_outputs
+from expgrid.store import outputs
 from expgrid.yamlfile.pasted import pasted_characters
 
 
@@ -46,6 +47,8 @@ def run(arguments: Namespace) -> int:
     task = ChangedTask(_the_one_task(project, arguments), arguments.set)
     plan = project.plan(ask_schedulers=False)
     _require_needs(plan, task, arguments)
+    if refusal := lost_outputs.refusal(project, plan.unit(task).needs):
+        raise UserError(refusal)
     scratch = prepare_scratch(project, plan, task)
     folder = printable(os.path.relpath(scratch.out))
     say(f"Running {task} in {folder}, which never counts as a result.")
@@ -58,7 +61,7 @@ def run(arguments: Namespace) -> int:
     except NotStarted as refusal:
         raise UserError(f"{task} was not started: {refusal}") from None
     say(f"{task} ended with exit status {status}. Its files are in {folder}")
-    if status == 0 and (missing := missing_outputs(scratch, scratch.task())):
+    if status == 0 and (missing := outputs.unmatched(scratch, scratch.task()["outputs"])):
         say(f"warning: it did not write its outputs: {printable(abridge(missing))}")
     return status
 

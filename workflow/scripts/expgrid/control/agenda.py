@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import Any
 
 from expgrid.backends.api import Backend
@@ -21,6 +22,7 @@ from expgrid.plan.project import Project
 from expgrid.plan.purged import lacks_record
 from expgrid.plan.unit import Unit
 from expgrid.store.code_archive import CodeArchive
+from expgrid.store.owners import Owners
 from expgrid.store.team import Member, by_request
 
 
@@ -36,8 +38,12 @@ class Agenda:
         """To plan again, give the `earlier` plan, and the ids of the executions begun since."""
         self.project, self.invocation = project, invocation
         self.backend = backend_named(invocation.backend)
+        owners = Owners(project.store, project.root)
+        if invocation.is_real:
+            owners.announce_launch()
         inventory = project.inventory(on_wait=say if invocation.is_real and not earlier else None)
         if invocation.is_real:
+            owners.register(project.grid.source.name)
             _mend(inventory, in_hand)
             project.store.add_missing_twins(f.execution for f in inventory.values() if f.is_retired)
             CodeArchive(project.store.results).add_missing_spares()
@@ -127,8 +133,9 @@ def _mend(inventory: dict[str, ExecutionState], in_hand: Collection[str]) -> Non
     """Write down the endings that nobody was there to see."""
     for key, found in inventory.items():
         if found.state != "done" and found.execution.id not in in_hand:
-            if not lacks_record(found) and found.execution.settle_stamp():
-                inventory[key] = found.reread()
-            elif found.lacks_verdict:
-                record_lost_ending(found.execution, found.status)
-                inventory[key] = found.reread()
+            with suppress(PermissionError):  # the folder is another user's
+                if not lacks_record(found) and found.execution.settle_stamp():
+                    inventory[key] = found.reread()
+                elif found.lacks_verdict:
+                    record_lost_ending(found.execution, found.status)
+                    inventory[key] = found.reread()

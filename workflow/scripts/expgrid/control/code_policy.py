@@ -51,6 +51,7 @@ def bring_back(plan: Plan, *, is_real: bool) -> bool:
         if unit.state != "done" or plan.code.changes(unit)
         for found in earlier.get((unit.task.version, unit.read()), ())
         if has_its_defaults(found, unit.task)
+        if not any(plan.owners.of(own.execution) for own in (found, *plan.executions_of(unit.task)))
     }
     code = CodeState(plan.grid, [*plan.units, *candidates]) if candidates else None
     returning = {

@@ -29,6 +29,7 @@ from expgrid.report.text import printable
 from expgrid.runner.code.workdir import drop_revived_paths
 from expgrid.store.execution import Execution
 from expgrid.store.launch_lock import launch_lock
+from expgrid.store.owners import Owners
 from expgrid.store.team import Team
 
 
@@ -192,8 +193,12 @@ class Launch:
         self.display.show(self.agenda.plan, list(self.to_run.values()))
 
     def _begun_or_live(self) -> list[Execution]:
-        units = list(self.to_run.items())
-        return [unit.execution for key, unit in units if key in self._prepared or unit.is_live]
+        """Live work that others have launched is only watched."""
+        units, owners = list(self.to_run.items()), Owners(self.project.store, self.project.root)
+        begun = (unit for key, unit in units if key in self._prepared or unit.is_live)
+        return [
+            u.execution for u in begun if not (u.is_live and owners.of(u.execution, is_live=True))
+        ]
 
     def _end(self) -> None:
         sites, keys = self.agenda.sites(), set(self.to_run)

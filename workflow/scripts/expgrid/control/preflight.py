@@ -10,12 +10,13 @@ from expgrid import sbatch_options
 from expgrid.backends.answers import Unreachable
 from expgrid.backends.api import Backend, Scheduler
 from expgrid.backends.requests import TaskRequest
-from expgrid.control import code_policy
+from expgrid.control import code_policy, lost_outputs
 from expgrid.control.agenda import Agenda
 from expgrid.errors import UserError, abridge
 from expgrid.gc_pause import gc_paused
 from expgrid.grid.advice import advice
 from expgrid.plan.unit import Unit
+from expgrid.report.text import printable
 
 
 @gc_paused()
@@ -25,7 +26,7 @@ def validate(agenda: Agenda, to_run: Sequence[Unit]) -> list[str]:
     warnings = [*project.warnings, *advice(project.grid)]
     if invocation.chains_jobs and project.site.has_job_limits:
         warnings.append("--immediate-submit hands over every job, whatever the site's max_jobs")
-    if refusal := code_policy.refusal(agenda.plan, agenda.wanted):
+    for refusal in refusals(agenda, to_run):
         if invocation.is_real:
             raise UserError(refusal)
         warnings.append(f"a real launch would be refused: {refusal}")
@@ -51,6 +52,20 @@ def validate_requests(agenda: Agenda, backend: Backend, units: Sequence[Unit]) -
     warnings += () if backend.can_pass_sbatch_options else _lost_options(backend, requests)
     _validate_teams(agenda, backend, units)
     return warnings
+
+
+def refusals(agenda: Agenda, to_run: Sequence[Unit]) -> Iterator[str]:
+    """Those that come of the results folder, whatever the back end."""
+    if refusal := code_policy.refusal(agenda.plan, agenda.wanted):
+        yield refusal
+    if refusal := lost_outputs.refusal(agenda.project, lost_outputs.needs_of(to_run)):
+        yield refusal
+    displaced = (found for unit in to_run for found in unit.displaces if found.state == "done")
+    owners = {found.label: agenda.plan.owners.of(found.execution) for found in displaced}
+    if theirs := {label: owner for label, owner in owners.items() if owner}:
+        whose = printable(abridge(dict.fromkeys(theirs.values())))
+        remedy = "give this grid its own `results`, or run `expgrid reset --foreign` on them"
+        yield f"this would retire work of {whose}: {abridge(theirs)}; {remedy}"
 
 
 def preview(agenda: Agenda, to_run: Sequence[Unit]) -> Iterator[str]:

@@ -7,8 +7,10 @@ import subprocess
 import time
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 from expgrid.backends.api import Backend
+from expgrid.control import lost_outputs
 from expgrid.control.snapshot import install_hook, take_snapshot
 from expgrid.grid.script import arguments_json, keeping_hook, render_script
 from expgrid.grid.tasks import Task
@@ -124,6 +126,8 @@ class Preparer:
         script = self.script(unit.task, backend)
         task, hasher = self.task_file(unit, backend), self._project.grid.hasher
         task["hook"] = self._hook
+        needed = {need.execution.key: lost_outputs.declared(need) for need in unit.needs}
+        task["needed_outputs"] = {key: patterns for key, patterns in needed.items() if patterns}
         hasher.record(hasher.identify(pattern, unit.task.excluded) for pattern in unit.task.inputs)
         if record and self._snapshot:
             self._keep_its_snapshot(unit, record, task)
@@ -131,8 +135,7 @@ class Preparer:
             execution.save_submission(None)
             execution.clear_cancel()
             execution.unstamp()
-        # A site's env may hold secrets.
-        files.write_json(execution.file("task.json"), task, mode=0o600 if task["env"] else 0o666)
+        execution.save_task(task)
         if content := arguments_json(unit.task):
             files.write_text(execution.file(ARGUMENTS), f"{content}\n")
         top = STRICT_SHELL + hook_lines(execution, task)
@@ -141,7 +144,7 @@ class Preparer:
         record["command"], record["name"] = script, unit.task.name
         if defaults := self._project.grid.defaults.values(unit.task):
             record["defaults"] = defaults
-        record["grid"] = self._project.grid.source.name
+        record["grid"], record["launcher"] = self._project.grid.source.name, self._plan.owners.us
         verdict.close_attempt(record, "lost", None)
         verdict.renew(record, task)
         # A worker that was done runs again beside a trainer that does.
@@ -149,7 +152,9 @@ class Preparer:
 
     def _keep_its_snapshot(self, unit: Unit, record: Record, task: TaskFile) -> None:
         """One that was only interrupted goes on with its own code. One that failed takes ours."""
-        before = files.read_json(unit.execution.file("task.json")) or {}
+        before: dict[str, Any] = {}
+        with suppress(PermissionError):  # another user's, from a release that kept it private
+            before = files.read_json(unit.execution.file("task.json")) or {}
         is_interrupted = record["state"] == "queued" and record["attempts"] > 0
         is_kept = CodeArchive(self._project.store.results).snapshot(before.get("snapshot") or "-")
         if is_interrupted and is_kept and record["command_digest"] == command_digest(unit.task):

@@ -36,7 +36,7 @@ def prepare_scratch(project: Project, plan: Plan, task: Task) -> Execution:
     if backend.is_this_machine:
         file["env"] = dict.fromkeys(THREAD_VARIABLES, str(file["cpus"] or 1)) | file["env"]
     os.makedirs(scratch.out)
-    files.write_json(scratch.file("task.json"), file, mode=0o600)  # a site's env may hold secrets
+    scratch.save_task(file)
     if content := arguments_json(task):
         files.write_text(scratch.file(ARGUMENTS), f"{content}\n")
     files.write_text(scratch.file("command.sh"), f"{STRICT_SHELL}{_CTRL_C_AS_USUAL}{script}\n")

@@ -12,6 +12,7 @@ from expgrid.plan.inventory import ExecutionState
 from expgrid.plan.purged import Purged
 from expgrid.plan.unit import Unit, keys_of
 from expgrid.store.folder import Store
+from expgrid.store.owners import Owners
 
 
 class Plan:
@@ -50,6 +51,10 @@ class Plan:
     def absent(self) -> list[str]:
         """The inputs and code that a reader does not have, and that count as last recorded."""
         return sorted({*self.grid.absent_inputs.patterns, *self.code.absent})
+
+    @cached_property
+    def owners(self) -> Owners:
+        return Owners(self.store, self.grid.source.project)
 
     def unit(self, task: Task) -> Unit:
         return self._unit_of[task.version]
@@ -162,4 +167,5 @@ def _has_run(found: ExecutionState) -> bool:
 
 def _rank(found: ExecutionState) -> tuple[bool, float, str]:
     created = found.summary.created if found.summary else float("inf")
-    return found.state != "done", created, found.execution.id
+    is_remade = found.summary is not None and found.summary.remade  # its readers count on it
+    return not (found.state == "done" or is_remade), created, found.execution.id

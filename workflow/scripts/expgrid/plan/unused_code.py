@@ -27,7 +27,10 @@ def unused_code(plans: Sequence[Plan], deleted: Collection[ExecutionState]) -> l
     for found in kept:
         inputs.update(record["inputs"].items() if (record := found.execution.record()) else ())
         if found.state != "done":
-            task = files.read_json(found.execution.file("task.json")) or {}
+            try:
+                task = files.read_json(found.execution.file("task.json")) or {}
+            except PermissionError:  # another user's, which may count on anything
+                return []
             snapshots.update(filter(None, [task.get("snapshot")]))
     for acceptance in (own for stage in store.stages() for own in store.acceptances(stage)):
         inputs.update((acceptance.inputs or {}).items())

@@ -55,7 +55,9 @@ def spawn(
 
 
 def _variables(node: Node, peer: Peer) -> dict[str, str]:
-    variables = node.task["env"] | {"EXPGRID_HOST": peer.host}
+    if (env := node.execution.env(node.task)) is None:
+        raise NotStarted("the site's env for it is gone, or is another user's; launch again")
+    variables = env | {"EXPGRID_HOST": peer.host}
     if peer.gpus is not None:
         variables |= node.environment(peer.gpus) | {"EXPGRID_GPU_IDS": ",".join(peer.gpus)}
     return variables

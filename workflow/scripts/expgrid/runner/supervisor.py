@@ -10,7 +10,7 @@ from copy import deepcopy
 
 from expgrid.errors import abridge
 from expgrid.gpus.forecast import Shortage
-from expgrid.runner import diagnosis, world
+from expgrid.runner import diagnosis, needs, world
 from expgrid.runner.attempt_watch import AttemptWatch
 from expgrid.runner.code.loading import hook_variables
 from expgrid.runner.command import Command, NotStarted
@@ -108,6 +108,8 @@ class Supervisor:
                 self._conclude(self._watch.stop_request() or "preempted")
             elif changed := self._provenance.changed_inputs():
                 self._conclude("changed", f"{abridge(changed)} changed while it was queued")
+            elif gone := self._keeper.outlast(self._lost_needs):
+                self._conclude("changed", gone)
             else:
                 port = world.claim_port()
                 with port.claim:
@@ -119,6 +121,9 @@ class Supervisor:
                 self._conclude("submit", str(refusal))
         finally:
             self._node.release()
+
+    def _lost_needs(self) -> str:
+        return needs.what_is_gone(self._execution, self._task, self._keeper.sleep)
 
     def _wait_because(self, why: Shortage | str, seconds: float) -> bool:
         record, shortage = self._record, why if isinstance(why, Shortage) else None

@@ -23,12 +23,15 @@ STAMP = "done"
 RETIRED = "retired"
 OUTDATED = "outdated"
 """Beside `retired`: only its code stood against it, and may come back."""
+PRUNED = "pruned"
+"""`expgrid gc --outputs` has deleted files of it."""
 LOGS = ("stdout.log", "stderr.log")
 RUNNER_LOG = "runner.log"
 ARGUMENTS = "args.json"
 """The parameters, where the command asks for {args:file}."""
 ENVIRONMENT_FILE = "environment.sh"
 """The launch's variables, where a scheduler exports none. It may hold secrets."""
+_PRIVATE_ENV = "env.json"
 
 
 class Execution:
@@ -152,6 +155,21 @@ class Execution:
             raise UserError(f"{self.file('task.json')}: missing or torn; launch again")
         return cast(TaskFile, data)
 
+    def save_task(self, task: TaskFile) -> None:
+        """A site's env may hold secrets, so it goes into a file that only we can read."""
+        if task["env"]:
+            files.write_json(self.file(_PRIVATE_ENV), task["env"], mode=0o600)
+            task = {**task, "env": {}, "has_private_env": True}
+        files.write_json(self.file("task.json"), task)
+
+    def env(self, task: TaskFile) -> dict[str, str] | None:
+        """The site's. None if it is gone, or another user's."""
+        if not task.get("has_private_env"):
+            return task["env"]
+        with suppress(PermissionError):
+            return cast(dict[str, str] | None, files.read_json(self.file(_PRIVATE_ENV)))
+        return None
+
     def submission(self) -> Submission | None:
         return cast(Submission | None, files.read_json(self.file("submission.json")))
 
@@ -176,6 +194,20 @@ class Execution:
     def reinstate(self) -> None:
         markers.remove(self.file(RETIRED))
         markers.remove(self.file(OUTDATED))
+
+    def reopen(self, aside: Execution) -> None:
+        """Have a result made again under the same key. What is left of it moves `aside`."""
+        record = self.required_record()
+        if files.exists(self.out):
+            os.makedirs(aside.path)
+            os.rename(self.out, aside.out)
+        self.unstamp()
+        markers.remove(self.file(PRUNED))
+        record["state"], record["detail"], record["remade"] = "queued", "", True
+        record["slices_used"], record["slice_seconds"] = 0, 0
+        record.pop("outputs", None)
+        self.save_submission(None)
+        self.replace_record(record)
 
     def request_cancel(self, *, at_once: bool = False) -> None:
         files.touch(self.file("cancel-now" if at_once else "cancel"))

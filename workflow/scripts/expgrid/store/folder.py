@@ -47,7 +47,7 @@ class Store:
         return self.execution(stage, f"{version}-{os.urandom(4).hex()}")
 
     def new_scratch(self, stage: str) -> Execution:
-        name = f"{stage}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        name = f"{stage}-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(4).hex()}"
         return Execution(f"{self.scratch}/{name}")
 
     def scratches(self) -> list[Execution]:

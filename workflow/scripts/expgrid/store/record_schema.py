@@ -60,6 +60,14 @@ class Attempt(TypedDict):
     """What went wrong after the warning before its time limit."""
 
 
+class Launcher(TypedDict):
+    """Who launched it, from where, and into which folder."""
+
+    user: int
+    project: str
+    results: str
+
+
 class Record(TypedDict):
     """record.json: what an execution is, and what has become of it."""
 
@@ -90,6 +98,11 @@ class Record(TypedDict):
     """The submission whose runner left the next attempt to the controller."""
     defaults: NotRequired[dict[str, Any]]
     """Its values of the grid's `defaults`, which its version may not tell."""
+    launcher: NotRequired[Launcher]
+    outputs: NotRequired[dict[str, list[str] | int]]
+    """The files of each declared output when it ended, or their number if they are many."""
+    remade: NotRequired[bool]
+    """It was done, lost its files, and ran again under the tasks that had read it."""
     shortage: NotRequired[Literal["open-ended", "forecast"] | None]
     """Set while `detail` says which GPUs or cores it waits for."""
     refused_by: NotRequired[str]
@@ -123,6 +136,8 @@ class TaskFile(TypedDict):
     setup: str
     wrapper: str
     env: dict[str, str]
+    has_private_env: NotRequired[bool]
+    """Then `env` is empty here. See `Execution.env`."""
     inputs: dict[str, str]
     excluded: NotRequired[list[str]]
     """Patterns that are left out of the inputs."""
@@ -130,6 +145,8 @@ class TaskFile(TypedDict):
     """The folder of the hook that command.sh loads. Absent if it loads none."""
     snapshot: NotRequired[str | None]
     outputs: list[str]
+    needed_outputs: NotRequired[dict[str, list[str]]]
+    """The declared outputs of the executions that it needs."""
     git: str | None
     nodes: NotRequired[int]
     gpus: int

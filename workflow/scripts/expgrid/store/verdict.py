@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import time
 from collections.abc import Sequence
 
 from expgrid.errors import abridge
 from expgrid.quantities import format_duration, format_memory
-from expgrid.store import team
+from expgrid.store import outputs, team
 from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.record_schema import Outcome, Reason, Record, TaskFile, TeamPart
 
 _RETRIED = ("exit", "oom", "gpu-oom", "lost")
+_REMADE = "made again after its files were lost"
 
 
 def conclude(
@@ -39,7 +39,7 @@ def conclude(
             detail = detail or "reached the scheduler's time limit, having no time of its own"
         if task["on_timeout"] == "done" and is_last_slice and has_run:
             outcome = "done"
-    if outcome == "done" and (missing := missing_outputs(execution, task)):
+    if outcome == "done" and (missing := outputs.unmatched(execution, task["outputs"])):
         outcome, detail = "missing-output", f"ended without writing {abridge(missing)}"
     if has_run and ended_by_itself and outcome == "done":
         record["history"][-1].pop("saved_nothing", None)  # it had nothing left to do
@@ -49,7 +49,9 @@ def conclude(
 
     record["state"], record["reason"] = "queued", None
     if outcome == "done":
-        record["state"], detail = "done", caveat
+        outputs.note(execution, record, task["outputs"])
+        record["state"] = "done"
+        detail = "; ".join(filter(None, [_REMADE if record.get("remade") else "", caveat]))
     elif outcome in ("timeout", "missing-output"):
         record["slices_used"] += 1
         record["slice_seconds"] = 0
@@ -110,14 +112,6 @@ def renew(record: Record, task: TaskFile) -> None:
 def needs_more_memory(record: Record) -> bool:
     """A job that a scheduler starts again keeps its request, so this takes a new one."""
     return bool(record["history"]) and record["mem"] != record["history"][-1]["mem"]
-
-
-def missing_outputs(execution: Execution, task: TaskFile) -> list[str]:
-    def exists(pattern: str) -> bool:
-        matches = glob.iglob(pattern, root_dir=execution.out, recursive=True)
-        return any(os.path.exists(f"{execution.out}/{path}") for path in (pattern, *matches))
-
-    return [pattern for pattern in task["outputs"] if not exists(pattern)]
 
 
 def failure_line(execution: Execution, label: str, reason: Reason | None, detail: str) -> str:
