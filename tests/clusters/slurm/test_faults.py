@@ -113,6 +113,7 @@ def test_jobs_deleted_or_killed_before_they_write_are_reported_without_sacct(pro
     assert list(project.states().values()) == ["failed", "done", "failed"]
 
 
+@pytest.mark.brief
 @pytest.mark.skipif(version() != "22.05", reason="the other needs cgroups to limit memory")
 def test_slurms_memory_kill_brings_twice_the_memory(project):
     project.grid("""
@@ -140,6 +141,7 @@ def test_a_submit_limit_means_waiting(project):
     assert len(jobs(project)) == len(project.starts()) == 5
 
 
+@pytest.mark.brief
 def test_a_slice_requeues_itself_with_no_controller(project):
     project.grid(ONE_TRAINER.replace("{gpus: 1, gpu_type: v100}", "{time: 4s}\n        slices: 9"))
     project.snakemake("--immediate-submit")
@@ -229,18 +231,23 @@ def test_a_job_on_a_failed_node_continues_on_another(project):
     daemon = int((FOLDER / f"run/{node}.pid").read_text())
     os.kill(daemon, signal.SIGKILL)
     try:
-        slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
+        # Drained, or an answer that it gave before would bring it back into service.
+        for state in ("DRAIN", "DOWN"):
+            slurm("scontrol", "update", f"NodeName={node}", f"State={state}", "Reason=test")
         wait_for(lambda: 2 in project.pulses("a.0"))
         assert jobs(project)[0]["nodes"] != node
         project.release()
         launch.finish()
     finally:
+        slurm("scontrol", "update", f"NodeName={node}", "State=UNDRAIN")
         lab("up")
     assert_one_attempt_at_a_time(project, ["preempted", "done"])
     assert len(jobs(project)) == 1
 
 
 @pytest.mark.alone
+@pytest.mark.brief
+@pytest.mark.skipif(version() != "22.05", reason="the other does not have this fault")
 def test_a_job_granted_no_gpus_just_after_slurms_restart_asks_again(project):
     """A node that reports a job's end is given new work, before it has named its GPUs."""
     gate = project.root / "gate"

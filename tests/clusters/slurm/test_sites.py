@@ -64,6 +64,7 @@ def test_gpus_from_resources_options_and_variables_make_one_request(project):
         assert seen in ([[]] if stage == "cpu" else [[n, n] for n in "0123"]), stage
 
 
+@pytest.mark.brief
 def test_a_site_that_wants_a_total_of_gpus_gives_each_node_its_share(project):
     project.site(slurm={"gpu_option": "--gpus"})
     project.grid(ON_TWO_NODES % "true")

@@ -25,7 +25,7 @@ from expgrid.backends.slurm.sbatch import job_name, sbatch_line
 from expgrid.backends.slurm.settings import SlurmSettings
 from expgrid.backends.slurm.squeue import SlurmJob, read_accounts, read_queue
 from expgrid.backends.slurm.team_placement import NOT_APART, TeamPlacement, on_one_node
-from expgrid.errors import UserError
+from expgrid.errors import UserError, describe
 from expgrid.store import files
 from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.record_schema import Submission
@@ -70,6 +70,7 @@ class SlurmBackend(Scheduler):
         self._after_any: list[str] | None = None
         self._own_tokens: set[str] = set()
         self._lifts: dict[str, tuple[int, float]] = {}
+        self._submitters: dict[str, int] = {}
         self._pending, self._placement = PendingReasons(), TeamPlacement()
 
     def validate(self, requests: Sequence[TaskRequest[SlurmSettings]]) -> list[str]:
@@ -109,7 +110,7 @@ class SlurmBackend(Scheduler):
 
     def query(self, submitted: Sequence[Submitted]) -> dict[str, JobStatus]:
         # Colleagues who share a results folder must see each other's jobs.
-        submitters = {execution.key: _submitter(execution) for execution, _ in submitted}
+        submitters = {e.key: self._submitter(e, submission) for e, submission in submitted}
         queue = read_queue({os.getuid(), *submitters.values()})
         if self._after_any:
             going_on = {_base_id(job.id) for job in queue if not job.has_ended}
@@ -184,6 +185,17 @@ class SlurmBackend(Scheduler):
         private = fields(ask("scontrol", "show", "config")).get("PrivateData", "")
         return "jobs" in private.split(",")
 
+    def _submitter(self, execution: Execution, submission: Submission) -> int:
+        """Looked up once, or each poll would cost the file server a call for each job."""
+        if (token := submission["token"]) not in self._submitters:
+            try:
+                self._submitters[token] = os.stat(execution.file("submission.json")).st_uid
+            except FileNotFoundError:  # its job has just ended
+                return os.getuid()
+            except OSError as error:
+                raise Unreachable(describe(error)) from None
+        return self._submitters[token]
+
     def _jobs_to_wait_for(self) -> list[str]:
         if self._after_key and self._after_any is None:
             others = [job for job in read_queue([os.getuid()]) if job.token not in self._own_tokens]
@@ -222,12 +234,6 @@ def _status(execution: Execution, submission: Submission, job: SlurmJob | None) 
 def _base_id(job_id: str) -> str:
     """Without an array's index or a heterogeneous job's component."""
     return re.split(r"[_+]", job_id)[0]
-
-
-def _submitter(execution: Execution) -> int:
-    with suppress(OSError):
-        return os.stat(execution.file("submission.json")).st_uid
-    return os.getuid()
 
 
 def _asks_for_a_start_time(execution: Execution) -> bool:
