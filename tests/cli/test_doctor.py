@@ -116,6 +116,12 @@ def test_a_gpu_number_that_the_node_does_not_have_is_a_failure(doctor):
     assert "gpu_variables" in said
 
 
+def test_a_card_with_less_than_gpu_mem_is_a_failure(project, doctor):
+    project.edit("gpus: 1", "gpus: 1, gpu_mem: 40G")
+    said = doctor("--profile=custom", code=1, custom=scheduler(START % 0))
+    assert re.search(r"less memory than gpu_mem name .*: stages.train.resources.gpu_type", said)
+
+
 def test_a_node_without_our_python_is_told_from_one_without_the_project(doctor, monkeypatch):
     said = doctor(
         "--profile=custom", "--wait=1s", code=1, custom=scheduler("echo 7"), file_delay="1s"

@@ -28,7 +28,7 @@ def test_refusals_gpus_and_requeueing(project):
     assert re.search(r"ok +requeue +allowed", found["sound"])
     assert "FAILED" not in found["sound"]
     assert re.search(r"FAILED +request .*default.stages.qos.slurm.qos", found["qos"])
-    assert re.search(r"FAILED +request .*\n.* gives out GPUs, see .*slurm.gpu_", found["model"])
+    assert re.search(r"FAILED +request .*\n.* gives out GPUs, see .*gpu_option", found["model"])
     assert re.search(r"FAILED +request .*stages.limit.resources.time", found["limit"])
     assert re.search(r"FAILED +requeue +refused(.*\n)+.*slurm.requeue to false", found["requeue"])
     assert jobs(project, "pending,running") == []

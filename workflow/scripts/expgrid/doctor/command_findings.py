@@ -27,7 +27,22 @@ def command_findings(trial: Trial) -> Iterator[Finding]:
         found = [Finding("FAILED", "command", text, f"see {where}", _log(trial))]
     elif not found:
         found = [Finding("unknown", "command", "it has not answered", "give it a longer --wait")]
+    elif trial.has_shown and all(each.level != "FAILED" for each in found):
+        found += _afterwards(trial)
     yield from dict.fromkeys(found)
+
+
+def _afterwards(trial: Trial) -> Iterator[Finding]:
+    """What can still be wrong when every report is sound."""
+    kind, nodes = trial.kind, trial.task.get("nodes", 1)
+    if len(trial.reports) < nodes:
+        remedy = f"see {kind.where_any(kind.backend.placement_settings)}"
+        text = f"began on only {len(trial.reports)} of its {nodes} nodes"
+        yield Finding("FAILED", "command", text, remedy, _log(trial))
+    elif trial.attempt and trial.attempt["exit_code"]:
+        key = "wrapper" if trial.task["wrapper"].strip() else "setup"
+        text = f"turns the command's success into exit status {trial.attempt['exit_code']}"
+        yield Finding("FAILED", key, text, f"mend {kind.where(key)}", _log(trial))
 
 
 def _on_host(trial: Trial, report: NodeReport) -> Iterator[Finding]:
@@ -52,10 +67,6 @@ def _on_host(trial: Trial, report: NodeReport) -> Iterator[Finding]:
     yield _project(trial, report)
     yield _python(trial, report)
     yield _gpus(trial, report)
-    if trial.attempt and trial.attempt["exit_code"] and len(trial.reports) == 1:
-        key = "wrapper" if wrapper else "setup"
-        text = f"turns the command's success into exit status {trial.attempt['exit_code']}"
-        yield Finding("FAILED", key, text, f"mend {kind.where(key)}", _log(trial))
 
 
 def _stopped_in(trial: Trial, step: str, remedy: str) -> Finding:
@@ -141,9 +152,8 @@ def _among_cards(trial: Trial, report: NodeReport, ids: str) -> Finding:
         text = f"sees {count(len(cards), 'GPU')} and asked for {wanted}, so tasks may collide"
         return Finding("warning", "GPUs", text, remedy)
     if len(suitable(cards, Request(wanted, None, trial.task["gpu_mem"]))) < wanted:
-        remedy = (
-            f"ask for a larger model: {kind.where('stages', kind.stage, 'resources', 'gpu_type')}"
-        )
+        request = kind.project.request(kind.backend, kind.units[0].task)
+        remedy = f"name a larger model in {request.where('gpu_type')}"
         return Finding("FAILED", "GPUs", f"{text}, with less memory than gpu_mem", remedy)
     return Finding("ok", "GPUs", text)
 
