@@ -56,7 +56,8 @@ def test_no_trainer_runs_while_its_workers_wait_under_a_two_job_qos(project):
 def test_a_team_that_can_never_fit_is_refused(project):
     project.grid(TEAMS.replace("gpus: 1,", "gpus: 5,"))
     text = project.snakemake("--config", "select=a.*", code=1).err
-    assert "train/a.0 failed (submit): sbatch: error: " in text
+    assert text.count("failed (submit): sbatch: error: ") == 1
+    assert "train/a.0, train/a.1 failed (submit)" in text
     assert project.starts() == []
 
 
