@@ -48,9 +48,9 @@ def follow(
         if record["state"] == "done":
             execution.stamp()
             return 0
-        task = execution.task()
         if record["state"] == "failed":
-            line = failure_line(execution, task["label"], record["reason"], record["detail"])
+            label = execution.task()["label"]
+            line = failure_line(execution, label, record["reason"], record["detail"])
             sys.stderr.write(f"{inert(line)}\n")
             return 1
         if start is None:

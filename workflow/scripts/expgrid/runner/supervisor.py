@@ -56,6 +56,8 @@ class Supervisor:
             self._record = record_seen_by(self._execution, self._token)
             if self._record["state"] == "running":
                 self._recover(predecessor)
+            elif self._record["state"] == "done":
+                self._execution.stamp()
             while self._record["state"] == "queued":
                 self._attempt()
                 if self._keeper.is_stopping or not self._node.continues_in_place(self._record):
@@ -88,8 +90,6 @@ class Supervisor:
 
     def _leave(self) -> int:
         record = self._record
-        if record["state"] == "done":
-            self._execution.stamp()
         if record["state"] != "queued":
             return int(record["state"] == "failed")
         if not self._keeper.is_stopping:
