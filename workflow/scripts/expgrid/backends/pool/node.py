@@ -212,7 +212,8 @@ class PoolNode(Node):
 
     def _refuse(self, host: Host, why: str) -> None:
         self.execution.note(f"cannot start on {host.name}: {why}")
-        self._refusals[host.name] = why
+        # Sorted, so that tasks which are refused alike say so in the same words.
+        self._refusals = dict(sorted((self._refusals | {host.name: why}).items()))
         self._renew_need()
 
     def _renew_need(self) -> bool:
