@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import json
 import shutil
 import signal
 import subprocess
@@ -111,3 +112,14 @@ def test_a_folder_that_was_copied_from_a_link_gives_way_to_a_newer_result(staged
     (moved,) = other.root.glob("results/.copies/train/*/out/metrics.json")
     assert moved.read_text() == '{"score": 2}'
     assert (other.root / "results/train/notes/mine").exists()
+
+
+def test_work_from_an_earlier_release_is_known_by_its_task_file(staged):
+    share_results(staged)
+    staged.finish("train/*")
+    for path in staged.root.glob("results/store/train/*/record.json"):
+        record = json.loads(path.read_text())
+        del record["launcher"]
+        path.write_text(json.dumps(record))
+    assert "Left alone: 3 executions" in copy_of(staged).expgrid("reset", "train").out
+    assert "3 finished tasks will run again" in staged.expgrid("reset", "train").out

@@ -78,7 +78,7 @@ def _lost_with_no_note(execution: Execution, patterns: Sequence[str]) -> list[st
         return unmatched(execution, patterns)
     if task is None:  # a purge has been here, and may have left only folders
         return [pattern for pattern in patterns if not _files(execution.out, pattern)]
-    is_worker = task["team"] and task["team"]["trainers"]  # done once stopped, outputs or not
+    is_worker = task["team"] and task["team"]["trainers"]  # it may be done without having run
     return [] if is_worker else unmatched(execution, [p for p in patterns if p in task["outputs"]])
 
 

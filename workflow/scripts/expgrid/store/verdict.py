@@ -44,12 +44,14 @@ def conclude(
     if has_run and ended_by_itself and outcome == "done":
         record["history"][-1].pop("saved_nothing", None)  # it had nothing left to do
     close_attempt(record, outcome, ended)
+    record.pop("outputs", None)  # a worker's, from an earlier round
+    if outcome == "done":
+        outputs.note(execution, record, task["outputs"])
     if task["team"] and _conclude_member(execution, record, task["team"], outcome, detail):
         return
 
     record["state"], record["reason"] = "queued", None
     if outcome == "done":
-        outputs.note(execution, record, task["outputs"])
         record["state"] = "done"
         detail = "; ".join(filter(None, [_REMADE if record.get("remade") else "", caveat]))
     elif outcome in ("timeout", "missing-output"):
