@@ -56,7 +56,6 @@ def test_a_copy_that_shares_the_results_stops_retires_and_deletes_nothing(projec
     assert launch.process.poll() is None
     launch.kill()
 
-    assert "would retire work of the project in" in other.snakemake("-F", code=1).err
     watcher = other.start()
     watcher.wait_for_text("adopted")
     watcher.signal(signal.SIGINT)

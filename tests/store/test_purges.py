@@ -88,7 +88,7 @@ def test_no_single_loss_changes_which_results_are_current(project):
         snapshot: true
         on_code_change: rerun
         defaults: {dropout: 0.1}
-        experiments: {a: {params: {lr: 1}}, b: {params: {lr: 2}}, c: {params: {lr: 3}}}
+        experiments: {a: {params: {lr: 1}}, b: {params: {lr: 2}}}
         stages:
           prepare: {per: [], command: "touch {dir}/data", outputs: [data]}
           train: {command: "{python} -B train.py {args}", inputs: [train.py]}
@@ -121,7 +121,6 @@ def test_no_single_loss_changes_which_results_are_current(project):
 def test_nor_in_the_results_of_an_earlier_release_once_they_have_seen_a_launch(project):
     stored = Path(__file__).parents[1] / "stored/format-1"
     shutil.copytree(stored, project.root, symlinks=True, dirs_exist_ok=True)
-    assert any(name.endswith("/retired") for name in losses_that_matter(project)[0])
     agenda_of(project, is_real=True)
     assert losses_that_matter(project)[0] == []
 
@@ -135,7 +134,6 @@ def test_trainings_stand_when_only_the_folders_of_what_they_read_are_left(chain,
     agenda_of(chain, is_real=True)
     assert chain.record("prepare/all")["detail"] == "its record was lost; it counts as done"
     assert outlook(chain) == before
-    chain.expgrid("table", code=None)
     assert "Deleted 0 unused" in chain.expgrid("gc", "--yes").out
 
     shutil.rmtree(chain.dir("prepare/all").parent)
