@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV := .venv
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-oldest test-code test-trainers test-clusters test-snapshots chaos bench lint format pictures schemas bytecode
+.PHONY: demo test test-oldest test-code test-trainers test-clusters test-snapshots chaos chaos-short bench lint format pictures schemas bytecode
 
 demo: $(VENV)/.installed bytecode
 	$(VENV)/bin/snakemake
@@ -38,11 +38,13 @@ test-snapshots: $(VENV)/.installed-test
 	$(VENV)/bin/pytest -n 3 --dist worksteal --snapshots tests/promises
 	SNAPSHOTS=1 ONLY=tests/promises tests/clusters/run.sh $(CLUSTERS)
 
-# Every back end under at least 50 random faults. It needs what test-clusters needs.
-chaos: export CHAOS_FAULTS ?= 50
-chaos: $(VENV)/.installed-test
-	$(VENV)/bin/pytest -s tests/chaos
-	ONLY=tests/chaos tests/clusters/run.sh $(CLUSTERS)
+# Every back end under CHAOS_FAULTS random faults. It needs what test-clusters needs, and FUSE.
+chaos: $(VENV)/.installed-test bytecode
+	tests/chaos/run.sh $(or $(CLUSTERS),slurm oar pool gridengine)
+
+# One short round of it, on this machine alone.
+chaos-short: $(VENV)/.installed-test bytecode
+	CHAOS_SEED=0 CHAOS_FAULTS=15 tests/chaos/run.sh
 
 # Also needs GNU parallel on PATH. The back ends' own benchmarks need their clusters.
 bench: $(VENV)/.installed-bench bytecode

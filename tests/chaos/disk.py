@@ -1,25 +1,11 @@
 """A small disk of the project's own, which can really be filled."""
 
 import errno
-import functools
 import os
 import shutil
 import subprocess
 import tempfile
 from contextlib import contextmanager
-
-
-@functools.cache
-def can_mount():
-    """Being root is not enough in most containers."""
-    if os.geteuid():
-        return False
-    with tempfile.TemporaryDirectory() as folder:
-        try:
-            with mounted(folder):
-                return True
-        except subprocess.CalledProcessError:
-            return False
 
 
 @contextmanager

@@ -53,6 +53,11 @@ def kill_task(round_):
     round_.wait_for_end_of(attempt)
 
 
+def _is_running(identity):
+    """Whichever kernel it believes that it is on."""
+    return (found := processes.status(identity["pid"])) and found.born == identity["born"]
+
+
 def signal_runner(round_, number):
     """Returns the attempt that it was watching."""
 
@@ -61,7 +66,7 @@ def signal_runner(round_, number):
         folder = (round_.root / "results" / attempt.task).resolve()
         runner = Execution(str(folder)).lease().holder().process
         is_runner = runner and runner["pid"] != round_.launch.process.pid
-        return is_runner and processes.is_alive(runner) and (attempt, runner)
+        return is_runner and _is_running(runner) and (attempt, runner)
 
     attempt, runner = round_.wait(attended, "a runner")
     round_.note(f"  {attempt.task}")
@@ -80,6 +85,7 @@ def fill_disk(round_):
     with round_.hurting(), disk.filled(round_.root):
         if round_.dice.random() < 0.5:
             round_.relaunch()
+        round_.let_one_end()
         round_.pause(5)
 
 
@@ -103,6 +109,5 @@ COMMON = (
     kill_controller_while_submitting,
     kill_task,
     kill_runner,
-    fill_disk,
     delete_dot_snakemake,
 )

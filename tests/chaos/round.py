@@ -8,40 +8,47 @@ from pathlib import Path
 from chaos import invariants, witness
 from harness import wait_for
 
-TRAINERS = 6
+TRAINERS = 12
+_KEPT_BACK = 4  # for the faults that need a trainer to let go, or one to strike
 _GRID = """
-    replicas: 3
+    replicas: 6
     experiments:
       a: {sweep: {lr: [1, 2]}}
     stages:
       prepare:
         per: []
         local: true
-        command: "{python} -IS work.py prepare/all {dir} 2 data"
+        command: "WORK prepare/all {dir} 2 data"
+        outputs: [metrics.json, rest.json]
       train:
-        command: "{python} -IS work.py train/{run} {dir} 40 {prepare} {lr} {seed}"
+        command: "WORK train/{run} {dir} 40 {prepare} {lr} {seed}"
         outputs: [metrics.json]
         resources: {gpus: 1, time: 1h}
         grace: 3s
         retries: 1
       eval:
-        command: "{python} -IS work.py eval/{run} {dir} 2 {train}"
+        command: "WORK eval/{run} {dir} 2 {train}"
         resources: {time: 1h}
         grace: 3s
 """
 
 
 def furnish(project):
-    project.write("config/config.yaml", _GRID)
+    # The disk's errors spare the command itself, so they are no excuse for starting it again.
+    work = "CHAOS_SPARED=1 {python} -IS work.py"
+    project.write("config/config.yaml", _GRID.replace("WORK", work))
     project.write("work.py", Path(__file__).with_name("work.py").read_text())
     project.env.pop("NVIDIA_VISIBLE_DEVICES", None)  # the witness takes it for Docker's word
 
 
 class Round:
-    def __init__(self, project, dice):
+    def __init__(self, project, dice, below):
+        self.below = below
         self.project, self.root, self.dice = project, project.root, dice
         self.launch = None
-        self.released, self.hurt = set(), set()
+        self.released, self.hurt, self.purged, self._written_off = set(), set(), set(), set()
+        self.finished = {}
+        """The task of each folder that has been seen done."""
         self._finishers, self._story = {}, []
         furnish(project)
         trap = project.write(
@@ -68,7 +75,7 @@ class Round:
             if not (value := condition()):
                 if relaunching:
                     self.relaunch()
-                time.sleep(0.15)
+                time.sleep(0.2)
             return value
 
         return wait_for(look, f"{what}; see {self.root.parent}", timeout=240)
@@ -77,18 +84,13 @@ class Round:
         self.relaunch()
         self.wait(lambda: " to run" in self.launch.text, "the launch to begin")
 
-    def pause(self, longest):
-        end = time.monotonic() + self.dice.uniform(0, longest)
+    def pause(self, longest, shortest=0):
+        end = time.monotonic() + self.dice.uniform(shortest, longest)
         self.wait(lambda: time.monotonic() >= end, "a pause", relaunching=False)
 
     def victim(self):
         """The attempt and the process of a trainer that cannot finish yet."""
-
-        def held():
-            trainers = (p for p in witness.live(self.root) if p[0].task.startswith("train/"))
-            return [pair for pair in trainers if pair[0].task not in self.released]
-
-        return self.dice.choice(sorted(self.wait(held, "a trainer"), key=lambda p: p[0].task))
+        return self.dice.choice(self.wait(self._held, "a trainer"))
 
     def wait_for_end_of(self, attempt):
         def has_ended():
@@ -100,6 +102,22 @@ class Round:
         self.note(f"release {task}")
         self.released.add(task)
         self.project.release(task.partition("/")[2])
+
+    def let_one_end(self):
+        """So that a verdict is written, and a task started, in the midst of what follows."""
+        if len(self.released) < TRAINERS - _KEPT_BACK and (held := self._held()):
+            self.release(self.dice.choice(held)[0].task)
+
+    def fail_new_commands(self, host, seconds):
+        """`host` may be "all"."""
+        mark = self.project.write("trace/breaking", str(time.monotonic() + seconds))
+        mark.rename(self.root / f"trace/broken.{host}")
+
+    def write_off(self, folder):
+        """A finished task has lost its result, so its work may be done again."""
+        task = self.finished.pop(folder)
+        del self._finishers[task]
+        self._written_off |= {a.id for a in witness.attempts(self.root) if a.task == task}
 
     @contextmanager
     def hurting(self, host=None):
@@ -116,6 +134,8 @@ class Round:
     def finish(self):
         """The launch under way may fail for what it has suffered. The next one may not."""
         self.note("release all")
+        for mark in self.root.glob("trace/broken.*"):
+            mark.unlink()
         self.project.release()
         self.wait(lambda: not self.is_controlled(), "the launch to end", relaunching=False)
         self.relaunch()
@@ -125,7 +145,7 @@ class Round:
     def breaches(self, undisturbed):
         with suppress(AssertionError):  # schedulers take a moment to clear a job away
             wait_for(lambda: not invariants.leftovers(self.project), timeout=45)
-        attempts = witness.attempts(self.root)
+        attempts = [a for a in witness.attempts(self.root) if a.id not in self._written_off]
         assert len(self._finishers) == len({a.task for a in attempts}) == 1 + 2 * TRAINERS
         return [
             *invariants.different_tables(self.root / "results", undisturbed),
@@ -137,10 +157,18 @@ class Round:
             *invariants.leftovers(self.project),
         ]
 
+    def _held(self):
+        trainers = (p for p in witness.live(self.root) if p[0].task.startswith("train/"))
+        return sorted(
+            (p for p in trainers if p[0].task not in self.released), key=lambda p: p[0].task
+        )
+
     def _note_finishers(self):
-        paths = self.root.glob("results/store/*/*/record.json")
-        records = [json.loads(path.read_text()) for path in paths]
-        done = {f"{r['stage']}/{r['name']}" for r in records if r["state"] == "done"}
+        for folder in set(self.root.glob("results/store/[!.]*/*-*")) - self.finished.keys():
+            with suppress(FileNotFoundError, NotADirectoryError):
+                if (record := json.loads((folder / "record.json").read_text()))["state"] == "done":
+                    self.finished[folder] = f"{record['stage']}/{record['name']}"
+        done = set(self.finished.values())
         if fresh := done - self._finishers.keys():
             last = {attempt.task: attempt.id for attempt in witness.attempts(self.root)}
             self._finishers |= {task: last.get(task) for task in fresh}

@@ -1,4 +1,7 @@
-"""Seeded rounds of faults. CHAOS_FAULTS says how many faults in all, and CHAOS_SEED which."""
+"""Seeded rounds of faults. CHAOS_FAULTS says how many faults in all, and CHAOS_SEED which.
+
+Without CHAOS_FAULTS there is one small round, of the faults that need no root.
+"""
 
 import importlib
 import math
@@ -7,25 +10,21 @@ import random
 import shutil
 import tempfile
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from chaos import disk, faults, witness
+from chaos import disk, faults, purges, spells, witness
+from chaos.below.layer import laid_under
 from chaos.round import TRAINERS, Round, furnish
+from chaos.turns import Deck, play
 from harness.project import Backend, Project
 
+IS_FULL = bool(os.environ.get("CHAOS_FAULTS"))
 FAULTS = int(os.environ.get("CHAOS_FAULTS") or 4)
 SEED = int(os.environ.get("CHAOS_SEED") or 0)
-PER_ROUND = 10
-
-
-def deal(kinds):
-    """From shuffled decks, so that no kind comes twice before each has come once."""
-    dice, dealt = random.Random(SEED), []
-    while len(dealt) < FAULTS:
-        dealt += dice.sample(kinds, len(kinds))
-    return dealt[:FAULTS]
+PER_ROUND = 40
 
 
 @pytest.fixture(scope="module")
@@ -46,60 +45,42 @@ def undisturbed(tmp_path_factory):
 
 
 @pytest.fixture
-def site(backend):
-    return importlib.import_module(f"chaos.sites.{backend.name}")
-
-
-@pytest.fixture
-def hand(site, number):
-    kinds = [*faults.COMMON, *site.FAULTS]
-    if not disk.can_mount():
-        kinds.remove(faults.fill_disk)
-    return deal(kinds)[number * PER_ROUND :][:PER_ROUND]
-
-
-@pytest.fixture
-def project(backend, site, hand, request):
-    """As the usual one, but on a small disk where the round will fill it."""
+def round_(backend, number, request):
     parent = Path(tempfile.mkdtemp(prefix="expgrid-chaos-", dir="/tmp"))
     parent.chmod(0o755)
-    root, failures = parent / "my project", request.session.testsfailed
+    root, failures, below = parent / "my project", request.session.testsfailed, None
+    backend = replace(backend, site=backend.site | {"file_delay": f"{spells.FILE_DELAY_SECONDS}s"})
     with ExitStack() as stack:
-        if faults.fill_disk in hand:
+        if IS_FULL:
             stack.enter_context(disk.mounted(root))
         project = Project(root, backend)
-        if faults.fill_disk in hand:
+        if IS_FULL:
             stack.enter_context(disk.mounted(root / "trace"))
-        site.set_up(project)
+            below = stack.enter_context(laid_under(project))
+        site_of(backend).set_up(project)
         stack.callback(lambda: [process.signal() for process in witness.processes(root)])
         stack.callback(project.close)
-        yield project
+        yield Round(project, random.Random(f"{SEED} {backend.name} {number}"), below)
     if request.session.testsfailed == failures:
         shutil.rmtree(parent, ignore_errors=True)
 
 
+def site_of(backend):
+    return importlib.import_module(f"chaos.sites.{backend.name}")
+
+
 @pytest.mark.alone
 @pytest.mark.parametrize("number", range(math.ceil(FAULTS / PER_ROUND)))
-def test_round(project, hand, number, undisturbed, record_property):
-    dice = random.Random(f"{SEED} {number}")
-    round_ = Round(project, dice)
-    # One trainer stays to the end, and each death while submitting needs one to let go.
-    spare = TRAINERS - 1 - hand.count(faults.kill_controller_while_submitting)
-    releases = dice.sample(range(len(hand)), min(spare, len(hand)))
+def test_round(round_, number, backend, undisturbed, record_property):
+    site = site_of(backend)
+    blows = [*faults.COMMON, *site.FAULTS, *[faults.fill_disk, *purges.BOTH] * IS_FULL]
+    lasting = [*spells.COMMON, *site.SPELLS] * IS_FULL
+    count = min(PER_ROUND, FAULTS - number * PER_ROUND)
 
-    round_.wait_until_under_way()
-    for index, fault in enumerate(hand):
-        if dice.random() < 0.7:  # or it strikes while no launch runs, or one is starting
-            round_.wait_until_under_way()
-        round_.pause(1.5)
-        if index in releases:
-            round_.release(round_.victim()[0].task)
-            round_.pause(0.5)
-        round_.note(fault.__name__)
-        fault(round_)
-        record_property("fault", fault.__name__)
+    for name in play(round_, Deck(blows, round_.dice), Deck(lasting, round_.dice), count):
+        record_property("fault", name)
     round_.finish()
 
-    record_property("starts", len(witness.attempts(project.root)))
+    record_property("starts", len(witness.attempts(round_.root)))
     breaches = round_.breaches(undisturbed())
-    assert not breaches, "\n".join([*breaches, f"see {project.root.parent}"])
+    assert not breaches, "\n".join([*breaches, f"see {round_.root.parent}"])

@@ -1,7 +1,9 @@
 """What a project's commands have told of themselves, and which of its processes live."""
 
+import functools
 import json
 import os
+import re
 import signal
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,16 +28,27 @@ class Process:
     line: str
     env: list[str]
 
+    def is_alive(self):
+        with suppress(OSError), open(f"/proc/{self.pid}/stat", "rb") as file:
+            return re.search(rb"\(%b\) [^ZX]" % re.escape(self.name.encode()), file.read())
+        return False
+
     def signal(self, number=signal.SIGKILL):
         with suppress(ProcessLookupError):
             os.kill(self.pid, number)
 
 
+def journal(root):
+    path = root / "trace/journal"
+    lines = path.read_text().split("\n")[:-1] if path.exists() else []
+    return json.loads(f"[{','.join(lines)}]")
+
+
 def attempts(root):
     """In the order in which they started."""
-    found, journal = {}, root / "trace/journal"
-    for line in journal.read_text().split("\n")[:-1] if journal.exists() else ():
-        match json.loads(line):
+    found = {}
+    for entry in journal(root):
+        match entry:
             case {"event": "start", "attempt": key, "step": step} as told:
                 found[key] = Attempt(key, told["task"], told["host"], told["gpus"], step, step)
             case {"event": "saved", "attempt": key, "step": step}:
@@ -67,5 +80,14 @@ def processes(root):
 
 def live(root):
     """Pairs of an attempt and its process."""
-    by_name = {process.name: process for process in processes(root)}
-    return [(attempt, by_name[attempt.id]) for attempt in attempts(root) if attempt.id in by_name]
+    pairs = ((attempt, _process_named(attempt.id)) for attempt in attempts(root))
+    return [(attempt, process) for attempt, process in pairs if process and process.is_alive()]
+
+
+@functools.cache
+def _process_named(name):
+    """An attempt takes its name before it tells of its start, so one search is enough."""
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        if (process := Process(int(pid), name, "", [])).is_alive():
+            return process
+    return None

@@ -12,6 +12,7 @@ import os
 import signal
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 TRACE = Path("trace")
@@ -51,15 +52,33 @@ def pace(task, is_last):
         time.sleep(0.1)
 
 
+def is_broken(host):
+    with suppress(FileNotFoundError):
+        return time.monotonic() < float((TRACE / f"broken.{host}").read_text())
+    return False
+
+
+def content(word):
+    """Like a careless loader, it takes whichever of a folder's files are there."""
+    if not os.path.isdir(word):
+        return word
+    return [path.read_text() for path in sorted(Path(word).glob("*.json"))]
+
+
 def main(task, folder, steps, *words):
     host, gpus = whereabouts()
     checkpoint, scratch = Path(folder, "checkpoint"), Path(folder, f"checkpoint.{ATTEMPT}")
-    read = [Path(w, "metrics.json").read_text() if os.path.isdir(w) else w for w in words]
+    read = list(map(content, words))
+    if is_broken(host):
+        tell("refused", host=host)
+        sys.exit("CUDA error: unknown error")
+    if is_broken("all"):
+        sys.exit("its input was purged as it started")
     step, state = json.loads(checkpoint.read_text()) if checkpoint.exists() else (0, repr(read))
     # Stopping with status 0 at a warning is what a careless launcher takes for success.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    tell("start", task=task, host=host, gpus=gpus, step=step)
     Path("/proc/self/comm").write_text(ATTEMPT)  # so that the campaign finds it, in a container too
+    tell("start", task=task, host=host, gpus=gpus, step=step)
     occupy(task, "twin")
     for gpu in gpus:
         occupy(f"{host}:{gpu}", "neighbour")
@@ -75,6 +94,8 @@ def main(task, folder, steps, *words):
         tell("saved", step=step)
         report()  # so an attempt that is cut short leaves its outputs, with a wrong number
     report()
+    if task.startswith("prepare/"):
+        Path(folder, "rest.json").write_text(json.dumps(state))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import json
 
 from chaos.faults import outage
+from chaos.spells import late_at_login, late_on_nodes
 from clusters.gridengine.lab import gridengine, lab
 
 
@@ -48,3 +49,4 @@ def stop_scheduler(round_):
 
 
 FAULTS = (preempt, delete_job, stop_scheduler)
+SPELLS = (late_at_login, late_on_nodes)

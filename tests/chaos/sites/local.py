@@ -28,3 +28,4 @@ def stop_host(round_):
 
 
 FAULTS = (preempt, stop_host)
+SPELLS = ()

@@ -1,6 +1,7 @@
 """OAR, with best-effort jobs, which can be evicted."""
 
 from chaos.faults import outage
+from chaos.spells import break_node, late_at_login, late_on_nodes
 from clusters.oar.lab import lab, oar, submit_other
 
 
@@ -43,3 +44,4 @@ def stop_host(round_):
 
 
 FAULTS = (preempt, stop_scheduler, stop_host)
+SPELLS = (late_at_login, late_on_nodes, break_node)

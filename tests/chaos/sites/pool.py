@@ -3,6 +3,7 @@
 import os
 
 from chaos.faults import outage
+from chaos.spells import break_node
 from clusters.pool.lab import HOSTS, away, containers, docker, lab
 
 
@@ -34,3 +35,4 @@ def stop_host(round_):
 
 
 FAULTS = (preempt, cut_off_host, stop_host)
+SPELLS = (break_node,)

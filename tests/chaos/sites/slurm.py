@@ -8,6 +8,7 @@ from pathlib import Path
 
 from chaos import witness
 from chaos.faults import outage
+from chaos.spells import break_node, late_at_login, late_on_nodes
 from clusters.slurm.lab import FOLDER, USER, lab, slurm
 
 
@@ -73,3 +74,4 @@ def stop_host(round_):
 
 
 FAULTS = (preempt, stop_scheduler, stop_host)
+SPELLS = (late_at_login, late_on_nodes, break_node)
