@@ -1,6 +1,7 @@
 """Hosts that go away, and a submitting machine that does."""
 
 import signal
+from functools import partial
 
 import pytest
 
@@ -41,6 +42,35 @@ def test_a_container_whose_removal_was_cut_off_goes_as_the_launch_ends(project):
     project.release()
     launch.finish()
     wait_for(lambda: not containers(project), timeout=20)
+
+
+def test_an_ending_that_cannot_be_written_at_first_is_neither_lost_nor_mistaken(project):
+    project.grid("""
+        experiments: {ends: {}, is_stopped: {}}
+        stages:
+          train:
+            command: TRACE; save_on_warning; hold; touch {dir}/saves
+            grace: 1m
+    """)
+    launch = project.start()
+    project.wait_until_holding("ends.0", "is_stopped.0")
+    folders = [project.root / "results/train" / name for name in ("ends.0", "is_stopped.0")]
+    for folder in folders:
+        folder.chmod(0o555)
+    project.release("ends.0")
+    last = project.record("train/is_stopped.0")["history"][-1]
+    docker(last["host"], "kill", "--signal=TERM", last["job_id"])
+    wait_for(lambda: all((folder / "out/saves").exists() for folder in folders))
+    for name in ("ends.0", "is_stopped.0"):
+        last = project.record(f"train/{name}")["history"][-1]
+        top = partial(docker, last["host"], "top", last["job_id"], "-o", "pid,comm")
+        wait_for(lambda top=top: "bash" not in top(), "the command to end")
+    for folder in folders:
+        folder.chmod(0o755)
+    project.wait_until_holding("is_stopped.0")
+    project.release()
+    launch.finish()
+    assert project.starts() == ["ends.0", "is_stopped.0", "is_stopped.0"]
 
 
 def test_containers_outlive_every_local_process_and_are_adopted_or_cancelled(project):

@@ -12,7 +12,8 @@ read_clock() {
     read -r now _ </proc/uptime
     now=$((${now%.*}${now#*.} - ${began:-0}))
 }
-settle() { (set -C && echo "$1" >"$trace.ending") 2>/dev/null; }
+# Fails only while there is no such file, as when the disk is away.
+settle() { (set -C && echo "$1" >"$trace.ending") 2>/dev/null || [ -e "$trace.ending" ]; }
 nap() { sleep 0.2 2>/dev/null || [ $? -gt 128 ] || sleep 1; }
 # Without its filter (one of $filters), a trainer would die at its next print, before it has saved.
 list_processes() {
@@ -33,12 +34,13 @@ keep_time() {
     trap 'is_from_inside=1' TERM
     trap '[ -n "$is_from_inside" ] || request=preempted' ALRM
     trap '' HUP USR1 USR2
-    kill_at= request= is_from_inside= has_killed= known= warned= noted=0
+    kill_at= request= is_from_inside= has_killed= known= warned= noted=0 unsettled=
     while nap; read_clock; do
         [ ! -e "$trace.stop" ] || read -r request <"$trace.stop"
         [ "$warn_at" -lt 0 ] || [ "$now" -lt "$warn_at" ] || request=${request:-timeout}
+        [ -z "$unsettled" ] || ! settle "$unsettled" || unsettled=
         if [ -n "$request" ] && [ -z "$kill_at" ]; then
-            settle "$request"
+            settle "$request" || { unsettled=$request && kill -s VTALRM 1; }
             kill_at=$((now + grace))
             list_processes
             if [ -n "$caught" ]; then
@@ -61,7 +63,8 @@ keep_time() {
 run() { exec "$EXPGRID_SHELL" -c "$start" >>"${logs}stdout.log" 2>>"${logs}stderr.log"; }
 
 read_clock
-began=$now
+began=$now was_warned=
+trap 'was_warned=1' VTALRM
 keep_time &
 alarm=$!
 trap 'kill -s ALRM "$alarm"' TERM
@@ -74,7 +77,11 @@ else
     child=$!
     while wait "$child"; status=$?; [ "$status" -gt 128 ] && kill -0 "$child" 2>/dev/null; do :; done
 fi
-settle "exit $status"
+read_clock
+last=$((now + 60000))
+until [ -e "$trace.ending" ] || [ "$now" -ge "$last" ]; do
+    [ -z "$was_warned" ] && settle "exit $status" || { nap && read_clock; }
+done
 
 # The shell may die at the warning while its child is saving. Mere leftovers get two seconds.
 read -r ending _ <"$trace.ending"
