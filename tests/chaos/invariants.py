@@ -1,15 +1,26 @@
 """What must hold after a round. Each function returns the breaches, in words."""
 
-from itertools import pairwise
+import csv
+import re
+from itertools import pairwise, zip_longest
 
 from chaos import witness
 
 TABLES = ("runs.csv", "summary.csv")
+# A table is right to tell of these two faults.
+_TRUE_NOTES = (
+    r"(; )?\w+: (the disk was full as it ended, so its outputs may be cut short"
+    r"|its record was lost; it counts as done)"
+)
 
 
 def different_tables(results, undisturbed):
-    texts = ([(r / "tables" / name).read_text() for r in (results, undisturbed)] for name in TABLES)
-    return [f"this table:\n{got}should be:\n{wanted}" for got, wanted in texts if got != wanted]
+    return [
+        f"{name} has {got} in place of {wanted}"
+        for name in TABLES
+        for got, wanted in zip_longest(_rows(results, name), _rows(undisturbed, name))
+        if got != wanted
+    ]
 
 
 def finished_tasks_run_again(attempts, finishers):
@@ -53,6 +64,11 @@ def leftovers(project):
     found = [f"process {p.pid} is left: {p.line[:200]}" for p in witness.processes(project.root)]
     jobs = project.backend.live_jobs(project)
     return found + ([f"{jobs} jobs or containers are left"] if jobs else [])
+
+
+def _rows(results, name):
+    with (results / "tables" / name).open(newline="") as file:
+        return [[re.sub(_TRUE_NOTES, "", cell) for cell in row] for row in csv.reader(file)]
 
 
 def _successions(attempts):

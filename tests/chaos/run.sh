@@ -5,7 +5,6 @@ set -euo pipefail
 cd "$(dirname "$0")/../.."
 [[ $EUID == 0 ]] || { echo "The campaign needs root on a disposable Debian 12 machine." >&2; exit 1; }
 export CHAOS_FAULTS=${CHAOS_FAULTS:-40} EXPGRID_LAB=${EXPGRID_LAB:-/tmp/expgrid-lab}
-campaign=tests/chaos/test_campaign.py
 # shellcheck disable=SC2046
 tests/clusters/install.sh $(<tests/chaos/below/packages.txt)
 
@@ -19,15 +18,15 @@ clean_up() {
 }
 trap clean_up EXIT
 if (($#)); then
-    KEEP_UP=1 ONLY=$campaign PYTEST_ADDOPTS="--collect-only -qq" tests/clusters/run.sh "$@"
+    KEEP_UP=1 ONLY=tests/chaos PYTEST_ADDOPTS="--collect-only -qq" tests/clusters/run.sh "$@"
 fi
 
 pids=() files=()
 for cluster in "" "$@"; do
     name=${cluster:-local}
     files+=("$reports/$name.xml")
-    .venv/bin/pytest ${cluster:+"--cluster=$cluster"} -v --tb=short -o junit_family=xunit1 \
-        --junitxml="$reports/$name.xml" $campaign 2>&1 | sed -u "s/^/$name: /" &
+    .venv/bin/pytest ${cluster:+"--cluster=$cluster"} -v --no-header --tb=short -o junit_family=xunit1 \
+        --junitxml="$reports/$name.xml" tests/chaos${cluster:+/test_campaign.py} 2>&1 | sed -u "s/^/$name: /" &
     pids+=($!)
 done
 status=0

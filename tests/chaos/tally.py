@@ -11,7 +11,7 @@ def values(report, name):
 
 
 def rounds_passed(report):
-    rounds = report.findall(".//testcase")
+    rounds = [case for case in report.iter("testcase") if "test_round" in case.get("name")]
     passed = sum(all(part.tag == "properties" for part in round_) for round_ in rounds)
     return f"{passed} of {len(rounds)}"
 
