@@ -8,7 +8,7 @@ from chaos import disk
 from expgrid.store import processes
 from expgrid.store.execution import Execution
 
-_BATCH_SYSTEMS = ("slurm", "oar", "custom")
+BATCH_SYSTEMS = ("slurm", "oar", "custom")
 
 
 def kill_controller(round_):
@@ -29,7 +29,7 @@ def kill_controller(round_):
 def kill_controller_while_submitting(round_):
     """A trainer is let go, so that there is something to submit."""
     trace, task = round_.root / "trace", round_.victim()[0].task
-    patience = round_.dice.choice([0, 30]) if round_.project.backend.name in _BATCH_SYSTEMS else 0
+    patience = round_.dice.choice([0, 30]) if round_.project.backend.name in BATCH_SYSTEMS else 0
     round_.project.write("trace/arming", str(patience))
     (trace / "arming").rename(trace / "armed")
     round_.release(task)
@@ -76,7 +76,7 @@ def signal_runner(round_, number):
 
 def kill_runner(round_):
     attempt = signal_runner(round_, signal.SIGKILL)
-    if round_.project.backend.name in _BATCH_SYSTEMS:  # elsewhere the command must be adopted
+    if round_.project.backend.name in BATCH_SYSTEMS:  # elsewhere the command must be adopted
         round_.hurt.add(attempt.id)
 
 

@@ -7,16 +7,16 @@ from itertools import pairwise, zip_longest
 from chaos import witness
 
 TABLES = ("runs.csv", "summary.csv")
-# A table is right to tell of these two faults.
+# A table is right to tell of these.
 _TRUE_NOTES = (
     r"(; )?\w+: (the disk was full as it ended, so its outputs may be cut short"
-    r"|its record was lost; it counts as done)"
+    r"|its record was lost; it counts as done|made again after its files were lost)"
 )
 
 
 def different_tables(results, undisturbed):
     return [
-        f"{name} has {got} in place of {wanted}"
+        f"{name} has {got}, not {wanted}"
         for name in TABLES
         for got, wanted in zip_longest(_rows(results, name), _rows(undisturbed, name))
         if got != wanted

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from chaos import witness
 from chaos.below.layer import Call, Side
+from chaos.faults import BATCH_SYSTEMS
 
 FILE_DELAY_SECONDS = 8
 _LATEST_SECONDS = 6
@@ -21,10 +22,12 @@ class Spell(NamedTuple):
     """How long after the turn's blow its first hit is waited for."""
 
 
+def _has_runners_on_nodes(round_):
+    return round_.project.backend.name in BATCH_SYSTEMS
+
+
 def _sides(round_):
-    if round_.project.backend.name in ("local", "pool"):  # their runners are on the login host
-        return _BOTH
-    return round_.dice.choice([Side.LOGIN, Side.NODES, _BOTH])
+    return round_.dice.choice([*Side, _BOTH]) if _has_runners_on_nodes(round_) else _BOTH
 
 
 def _on_disk(round_, kind, sides, longest, **aim):
@@ -38,12 +41,18 @@ def _on_disk(round_, kind, sides, longest, **aim):
     )
 
 
+def _late(round_, side):
+    spell = _on_disk(round_, "late", side, _LATEST_SECONDS, glob="/store/*")
+    round_.let_one_end()
+    return spell._replace(patience=6)
+
+
 def late_at_login(round_):
-    return _on_disk(round_, "late", Side.LOGIN, _LATEST_SECONDS, glob="/store/*")
+    return _late(round_, Side.LOGIN)
 
 
 def late_on_nodes(round_):
-    return _on_disk(round_, "late", Side.NODES, _LATEST_SECONDS, glob="/store/*")
+    return _late(round_, Side.NODES)
 
 
 def stale_size(round_):
@@ -69,9 +78,7 @@ def lose_mount(round_):
 
 def skew_clock(round_):
     """It stays wrong until it is next set. The disk's clock is right."""
-    side = round_.dice.choice(list(_sides(round_)))
-    if round_.project.backend.name in ("local", "pool"):
-        side = Side.LOGIN
+    side = round_.dice.choice(list(Side)) if _has_runners_on_nodes(round_) else Side.LOGIN
     seconds = round_.dice.choice([-1, 1]) * round_.dice.choice([30, 120, 900])
     round_.note(f"  {side.name} {seconds:+}s")
     round_.below.set_clock(side, seconds)

@@ -46,7 +46,7 @@ def _turn(round_, blow, lasting):
             round_.note(kind.__name__)
             cast[kind.__name__] = spell = kind(round_)
             stack.callback(spell.lift)
-        if round_.dice.random() < 0.6:
+        if round_.dice.random() < 0.4:
             round_.let_one_end()
         round_.pause(1.5)
         round_.note(blow.__name__)
