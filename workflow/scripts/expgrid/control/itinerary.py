@@ -11,11 +11,10 @@ from expgrid.control.bad_hosts import QUICK_SECONDS, Start, Traits
 from expgrid.control.submitter import Route
 from expgrid.grid.tasks import Task
 from expgrid.plan.unit import Unit
-from expgrid.store.record_schema import Attempt, Record
+from expgrid.store.record_schema import HOST_MAY_CAUSE, Attempt, Record
 
 PATIENCE_SECONDS = 60
 """For which a task waits for another host that it merely prefers."""
-_HOST_MAY_CAUSE = ("exit", "gpu-oom", "lost")
 
 
 class Itinerary:
@@ -23,13 +22,13 @@ class Itinerary:
         self.unit, self._on_start = unit, on_start
         task = unit.execution.task()
         self.backend = backend_named(task["backend"])
-        self.is_team = task["team"] is not None
+        self._is_team = task["team"] is not None
         # Of a job's several hosts, nothing says which one was at fault.
-        is_on_one_host = not self.is_team and task.get("nodes", 1) == 1
+        is_on_one_host = not self._is_team and task.get("nodes", 1) == 1
         self._is_evidence = self.backend.can_avoid_hosts and is_on_one_host
-        self.starts: list[Start] = []
-        self.record: Record | None = None
-        self.set_aside: Record | None = None
+        self._starts: list[Start] = []
+        self._record: Record | None = None
+        self._set_aside: Record | None = None
         """The verdict that it had, from `reopen` until it starts again."""
         self._running: Start | None = None
         self._running_since = 0.0
@@ -42,9 +41,9 @@ class Itinerary:
         self._asked: set[str] | None = None
 
     def observe(self, record: Record) -> None:
-        if "refused_by" in record and record not in (self.record, self.set_aside):
+        if "refused_by" in record and record not in (self._record, self._set_aside):
             self.never_started(record["refused_by"], record["detail"])
-        self.record = record
+        self._record = record
         for attempt in record["history"][self._attempts_seen :]:
             if self._is_evidence and "node" in attempt:
                 self._follow(attempt)
@@ -63,10 +62,10 @@ class Itinerary:
 
     def doubtful_failures(self) -> list[Start]:
         """Those that cost it an attempt, and for which a host may yet be blamed."""
-        record = self.record
-        if not (record and (record["reason"] in _HOST_MAY_CAUSE or "refused_by" in record)):
+        record = self._record
+        if not (record and (record["reason"] in HOST_MAY_CAUSE or "refused_by" in record)):
             return []
-        return [start for start in self.starts if start.symptom and start not in self._excused]
+        return [start for start in self._starts if start.symptom and start not in self._excused]
 
     def reopen(self, excused: list[Start], trial_away_from: Collection[str] = ()) -> bool:
         """Take back its verdict, and what those failures cost. False if its folder is in use."""
@@ -75,8 +74,8 @@ class Itinerary:
             return False
         try:
             record = execution.required_record()
-            if record != self.record or execution.has("cancel") or execution.has("retired"):
-                self.record = None  # the user has had a say
+            if record != self._record or execution.has("cancel") or execution.has("retired"):
+                self._record = None  # the user has had a say
                 return False
             record["state"], record["reason"] = "queued", None
             record.pop("refused_by", None)
@@ -85,7 +84,7 @@ class Itinerary:
             execution.save(record)
         finally:
             lease.release()
-        self.set_aside = self.record
+        self._set_aside = self._record
         self._excused.update(excused)
         self._on_trial = excused[-1] if trial_away_from else None
         self._shun(trial_away_from)
@@ -93,12 +92,12 @@ class Itinerary:
 
     def is_on_its_way(self) -> bool:
         """After `reopen`: whether a scheduler has taken it."""
-        return self.set_aside is None or self.unit.execution.submission() is not None
+        return self._set_aside is None or self.unit.execution.submission() is not None
 
     def ended(self) -> None:
-        if self.set_aside and self._on_trial:  # the trial never took place
+        if self._set_aside and self._on_trial:  # the trial never took place
             self._excused.discard(self._on_trial)
-        self.set_aside = self._on_trial = None
+        self._set_aside = self._on_trial = None
 
     @property
     def has_waited_in_vain(self) -> bool:
@@ -108,17 +107,17 @@ class Itinerary:
         """For the job that is about to be submitted."""
         self._asked = self.avoided(bad)
         choices = [self._asked, set(bad), set()] if self.backend.can_avoid_hosts else [set()]
-        if self.set_aside:  # it is excused only so as to run elsewhere
+        if self._set_aside:  # it is excused only so as to run elsewhere
             left = self._on_trial.host if self._on_trial else None
             choices = [hosts for hosts in choices if (left in hosts if left else hosts)]
-        return Route(list(dict.fromkeys(tuple(sorted(c)) for c in choices)), self.set_aside)
+        return Route(list(dict.fromkeys(tuple(sorted(c)) for c in choices)), self._set_aside)
 
     def avoided(self, bad: Collection[str]) -> set[str]:
         return set(bad) if self.has_waited_in_vain else self._shunned.union(bad)
 
     def is_misrouted(self, bad: Collection[str], of_its_job: Collection[str]) -> bool:
         """Whether its job may land where it should not, or waits too long for another host."""
-        if not self.backend.can_avoid_hosts or self.is_team:
+        if not self.backend.can_avoid_hosts or self._is_team:
             return False
         asked, wanted = set(of_its_job) if self._asked is None else self._asked, self.avoided(bad)
         return bool(wanted - asked or self._shunned.intersection(of_its_job) - wanted)
@@ -140,17 +139,17 @@ class Itinerary:
             return
         self._running, outcome, code = None, attempt["outcome"], attempt["exit_code"]
         start.seconds, start.has_ended, start.is_done = seconds, True, outcome == "done"
-        if outcome in _HOST_MAY_CAUSE:
+        if outcome in HOST_MAY_CAUSE:
             if seconds < QUICK_SECONDS:
                 start.symptom = f"exit status {code}" if outcome == "exit" else outcome
             self._shun_after(start)
 
     def _begin(self, host: str, seconds_ago: float) -> Start:
         task = self.unit.task
-        traits = self.starts[0].traits if self.starts else _traits(task)
+        traits = self._starts[0].traits if self._starts else _traits(task)
         start = Start(str(task), task.stage.name, traits, host, time.monotonic() - seconds_ago)
-        self.starts.append(start)
-        self.set_aside = self._on_trial = None
+        self._starts.append(start)
+        self._set_aside = self._on_trial = None
         self._shun(())
         self._on_start(start)
         return start

@@ -18,6 +18,7 @@ Reason = Literal[
     "exit", "timeout", "oom", "gpu-oom", "missing-output", "changed", "cancelled", "lost", "submit"
 ]
 Outcome = Literal["done", "preempted"] | Reason
+HOST_MAY_CAUSE: tuple[Reason, ...] = ("exit", "gpu-oom", "lost")
 
 
 class Attempt(TypedDict):

@@ -8,7 +8,7 @@ from expgrid.backends.pool import host_cache
 from expgrid.backends.pool.placement import Need
 from expgrid.backends.pool.task_settings import settings_of
 from expgrid.store.execution import Execution
-from expgrid.store.record_schema import TaskFile
+from expgrid.store.record_schema import HOST_MAY_CAUSE, TaskFile
 
 
 def can_avoid(task: TaskFile, avoided: Collection[str]) -> bool:
@@ -32,4 +32,4 @@ def need_elsewhere(execution: Execution, task: TaskFile, refusing: Collection[st
 def failed_hosts(execution: Execution) -> list[str]:
     """Once for each attempt that has failed there."""
     history = record["history"] if (record := execution.record()) else []
-    return [a["host"] for a in history if a["outcome"] in ("exit", "gpu-oom", "lost")]
+    return [a["host"] for a in history if a["outcome"] in HOST_MAY_CAUSE]
