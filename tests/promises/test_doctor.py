@@ -29,7 +29,8 @@ def assert_nothing_is_left(project):
 
 def test_each_kind_is_tried_once_and_a_failure_names_its_setting(project):
     project.grid(GRID)
-    project.site(setup="export A=1", wrapper="env B=2", stages={"eval": {"setup": "modul load"}})
+    broken = {"eval": {"setup": "modul load"}}
+    project.site(setup="export A=1", wrapper="env B=2", stages=broken, file_delay="1m")
     _, prepare, train, evaluate, summary = re.split(
         r"^\n", project.run(*doctor(project), code=1).out, flags=re.MULTILINE
     )
