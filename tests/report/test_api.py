@@ -116,20 +116,15 @@ def test_the_summary_the_csv_file_and_the_table_are_one_aggregation_of_runs(fini
     table = finished.expgrid("table", "--metric", "acc", "--format", "csv").out
     results = expgrid.load(finished.root)
     keys = ["experiment", "variant", "lang", "release"]
-    written = pd.read_csv(
-        finished.root / "results/tables/summary.csv",
-        dtype=dict.fromkeys(keys, str),
-        na_values={"mean": "", "std": ""},
-        keep_default_na=False,
-    )
-    pd.testing.assert_frame_equal(results.summary, written, check_exact=True)
+    written = (finished.root / "results/tables/summary.csv").read_text()
+    assert results.summary.to_csv(index=False) == written
 
     acc = results.summary.query("metric == 'acc'").set_index(keys)
     own = results.runs.groupby(keys, sort=False).acc.agg(mean="mean", std="std", n="count")
     pd.testing.assert_frame_equal(acc[["mean", "std", "n"]], own, check_exact=True)
-    shown = pd.read_csv(io.StringIO(table), keep_default_na=False).set_index(["variant", "lang"])
+    shown = pd.read_csv(io.StringIO(table), keep_default_na=False, dtype=str).set_index(["variant", "lang"])
     means = acc.xs("1.10", level="release").droplevel("experiment")["mean"]
-    assert shown["1.10 mean"].to_dict() == means.to_dict()
+    assert shown["1.10 mean"].map(float).to_dict() == means.to_dict()
     assert set(results.summary.query("metric == 'words'").n) == {1}  # the replicas share it
 
 

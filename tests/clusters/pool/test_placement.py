@@ -99,6 +99,7 @@ def test_tasks_start_in_order_and_a_wide_one_is_not_overtaken(project):
     project.release("wide.0")
     project.wait_until_holding("half1.0", "half2.0", "half3.0")
     assert [project.record(task)["history"][0]["gpus"] for task in line] == [["0"], ["0"], ["1"]]
+    assert project.record("train/wide.0")["history"][0]["gpu_model"] == "NVIDIA RTX A6000"
     project.release()
     launch.finish()
 
