@@ -122,7 +122,9 @@ def test_the_summary_the_csv_file_and_the_table_are_one_aggregation_of_runs(fini
     acc = results.summary.query("metric == 'acc'").set_index(keys)
     own = results.runs.groupby(keys, sort=False).acc.agg(mean="mean", std="std", n="count")
     pd.testing.assert_frame_equal(acc[["mean", "std", "n"]], own, check_exact=True)
-    shown = pd.read_csv(io.StringIO(table), keep_default_na=False, dtype=str).set_index(["variant", "lang"])
+    shown = pd.read_csv(io.StringIO(table), keep_default_na=False, dtype=str).set_index(
+        ["variant", "lang"]
+    )
     means = acc.xs("1.10", level="release").droplevel("experiment")["mean"]
     assert shown["1.10 mean"].map(float).to_dict() == means.to_dict()
     assert set(results.summary.query("metric == 'words'").n) == {1}  # the replicas share it
@@ -278,6 +280,8 @@ def test_a_colleague_needs_neither_code_nor_data(with_files):
     with_files.root = copy
     assert with_files.expgrid("table").out == f"{table}\n{results.notes[0]}\n"
     assert state_of(copy) == before
+    (with_files.dir("train/a.0") / "metrics.json").write_text('{"step": 1, "loss": 3}\n' * 2)
+    assert results.notes[0] in with_files.expgrid("plot", "loss", "-o", "a.svg").err
     assert "matches no file" in with_files.expgrid("check", code=1).err
 
 

@@ -121,6 +121,8 @@ def test_a_variant_with_two_infinite_seeds_does_not_win_on_the_third(stage):
     assert every["net_lr-1"] == [*["1.000 (n=1, 2 diverged)"] * 2, "1.000 (n=1, 4 diverged)"]
     assert every["net_lr-2"] == ["2.000 ± 0.000*"] * 3
     assert cells(staged)["net"] == ["2.000 ± 0.000*"] * 3
+    against = staged.expgrid("table", "--all-variants", "--baseline=net_lr-1").out
+    assert re.search(r"\nbase +\+2.000 \(2 diverged\)", against)
     assert "Not picked, since replicas diverged: net_lr-1.de, " in staged.expgrid("table").out
 
 

@@ -92,8 +92,12 @@ class Layout:
         return self._section("picks", title, entries, models, values)
 
     def _differences(self, baseline: str) -> Section:
+        def entry(cell: Cell, base: Cell | None) -> Entry:
+            diverged = cell.diverged + (base.diverged if base and cell.difference else 0)
+            return _remarked(self._difference(cell.difference), cell)._replace(diverged=diverged)
+
         def entries(cells: dict[str, Cell]) -> dict[str, Entry]:
-            return {m: _remarked(self._difference(c.difference), c) for m, c in cells.items()}
+            return {model: entry(cell, cells.get(baseline)) for model, cell in cells.items()}
 
         title = f"Difference from {baseline}, with Welch's {self._level} confidence interval"
         models = [model for model in self._pivot.models if model != baseline]
