@@ -280,7 +280,7 @@ def test_a_colleague_needs_neither_code_nor_data(with_files):
     with_files.root = copy
     assert with_files.expgrid("table").out == f"{table}\n{results.notes[0]}\n"
     assert state_of(copy) == before
-    (with_files.dir("train/a.0") / "metrics.json").write_text('{"step": 1, "loss": 3}\n' * 2)
+    (copy / "results/train/a.0/out/metrics.json").write_text('{"step": 1, "loss": 3}\n' * 2)
     assert results.notes[0] in with_files.expgrid("plot", "loss", "-o", "a.svg").err
     assert "matches no file" in with_files.expgrid("check", code=1).err
 
