@@ -66,14 +66,11 @@ class Counters:
 
 def sample(pid: int, counters: Counters) -> dict[str, float]:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    user, system, children_user, children_system = (
-        int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in fields[11:15]
-    )
+    user, system = (int(ticks) / os.sysconf("SC_CLK_TCK") for ticks in fields[11:13])
     in_oar = sum(map(counters.cpu_seconds, COMMANDS))
     return {
         **{f"{command} calls": counters.calls(command) for command in COMMANDS},
         "CPU s, OAR's commands": in_oar,
-        "CPU s, status scripts": children_user + children_system - in_oar,
         "CPU s, controller": user + system,
     }
 

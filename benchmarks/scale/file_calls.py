@@ -48,7 +48,7 @@ class Version(Expgrid):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", default=_FIRST_RELEASE, help="a commit; release 0.1 by default")
-    parser.add_argument("--seconds", type=float, default=60, help="to watch each idle launch")
+    parser.add_argument("--seconds", type=float, default=30, help="to watch each idle launch")
     arguments = parser.parse_args()
     if not shutil.which("strace"):
         sys.exit("this needs strace on PATH")
