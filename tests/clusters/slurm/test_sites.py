@@ -90,6 +90,22 @@ def test_a_time_that_decides_the_result_is_never_cut(project):
     assert project.starts() == ["eval:a.0"]
 
 
+def test_passing_errors_cost_no_task_and_submit_none_twice(project):
+    """Slurm cannot be made to say these at will, so a script round sbatch does."""
+    script = f"""\
+        #!/bin/sh
+        fail() {{ echo "sbatch: error: Batch job submission failed: $1" >&2; exit 1; }}
+        mkdir first 2>/dev/null && fail 'System submissions disabled'
+        {FOLDER}/bin/sbatch "$@" >/dev/null
+        fail 'Message receive failure'
+    """
+    (sbatch := project.write("site/sbatch", script)).chmod(0o755)
+    project.env["PATH"] = f"{sbatch.parent}:{project.env['PATH']}"
+    project.grid("{experiments: {a: {}}, stages: {train: {command: TRACE}}}")
+    assert "System submissions disabled" in project.snakemake().err
+    assert (len(jobs(project)), project.starts()) == (1, ["a.0"])
+
+
 @pytest.mark.brief
 def test_a_job_too_long_for_one_of_its_partitions_waits_for_the_other(project):
     busy = ["--parsable", "--output=/dev/null", "--gres=gpu:v100:4", "--wrap=sleep 600"]

@@ -134,6 +134,13 @@ def test_a_team_that_fits_only_one_node_shares_it(project):
     assert project.printed("agents/a.0.1") == "n1 1\n"
 
 
+def test_where_gpus_come_with_the_node_no_two_workers_share_one(project):
+    project.site(slurm={"gpu_option": "none"})
+    project.grid(PAIR % "gpus: 1")  # three nodes, or else one for all
+    run_to_its_end(project)
+    assert project.devices() == {"a.0": "0", "eval:a.0.0": "1", "eval:a.0.1": "2"}
+
+
 def test_a_team_that_fits_neither_apart_nor_together_is_refused(project):
     project.grid(PAIR % "cpus: 30")
     assert "no separate nodes for this trainer and its workers" in project.snakemake(code=1).err
