@@ -49,10 +49,10 @@ class SlurmNode(Node):
         return wants_gpus(task)
 
     def reserve(self, wait: Wait) -> list[str] | None:
-        self.confirm_time()
         gpus = super().reserve(wait)
         if wants_gpus(self.task) and not gpus:  # some sites never name the devices
             self.confirm_gpus()
+        self.confirm_time()  # last, or its note would break the row that `_ask_again` counts
         return gpus or _unasked_gpus(self.task)
 
     def confirm_time(self) -> None:
@@ -63,9 +63,8 @@ class SlurmNode(Node):
             granted = seconds_of(limit[1]) if limit else None
         if granted is None or granted + _MARGIN_SECONDS >= asked:
             return
-        cut = (
-            f"Slurm cut the time limit from {format_duration(asked)} to {format_duration(granted)}"
-        )
+        before, after = format_duration(asked), format_duration(granted)
+        cut = f"Slurm cut the time limit from {before} to {after}"
         if is_budget:
             raise NotStarted(
                 f"{cut}, and under on_timeout: done the time decides the result; "

@@ -55,10 +55,10 @@ class TeamLeader:
     def _has_its_resources(self, members: list[Member]) -> bool:
         """One answer covers the whole job."""
         try:
-            for trainer in (member for member in members if not member.trainers):
-                node_for(trainer.execution, trainer.task).confirm_time()
             if member := next((member for member in members if member.task["gpus"]), None):
                 node_for(member.execution, member.task).confirm_gpus()
+            for trainer in (member for member in members if not member.trainers):
+                node_for(trainer.execution, trainer.task).confirm_time()
         except NotStarted as refusal:
             for member in members:
                 record = member.execution.required_record()
