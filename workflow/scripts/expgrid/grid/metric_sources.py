@@ -29,9 +29,9 @@ class CurvesFile:
 
 
 def file_of(source: str | Patterns | BestRow | CurvesFile | None) -> str | None:
-    if isinstance(source, BestRow | CurvesFile):
-        return source.file
-    return source if isinstance(source, str) else None
+    if source is None or isinstance(source, str):
+        return source
+    return None if isinstance(source, dict) else source.file
 
 
 def _metrics(source: Any) -> str | Patterns | BestRow:

@@ -34,7 +34,7 @@ def matches(unit: Unit, pattern: str) -> list[str]:
     folder, pattern = unit.execution.out, pattern.removeprefix("{dir}/")
     if os.access(f"{folder}/{pattern}", os.F_OK, follow_symlinks=False):
         return [pattern]
-    if not re.search(r"[*?[]", pattern):
+    if not glob.has_magic(pattern):
         return []
     # Times from after the task's end are those of a copy, and tell nothing.
     ended = unit.history[-1].ended if unit.history and not unit.is_live else None

@@ -10,6 +10,8 @@ from itertools import chain
 from operator import itemgetter
 from typing import Any
 
+import msgspec
+
 from expgrid.report.readers.content import Column, Content, CutShort, Log, Metric, as_metric
 
 # An object that holds more is data, such as a score for each example, and would drown the tables.
@@ -21,7 +23,7 @@ _EXACT = 10**15
 
 def read_json(text: str) -> Content:
     try:
-        data = json.loads(text)
+        data = _loads(text)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
             return _read_lines(text)
@@ -58,6 +60,14 @@ def _read_lines(text: str) -> Content:
 
 def _parsed(text: str) -> Any:
     with suppress(json.JSONDecodeError):
+        return _loads(text)
+
+
+def _loads(text: str) -> Any:
+    """msgspec takes a quarter of the time, but refuses the NaN that Python's trainers write."""
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
         return json.loads(text)
 
 
