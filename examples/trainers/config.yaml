@@ -3,6 +3,7 @@
 # Three real trainers, each undisturbed and in slices; see docs/trainers.md. From the project root:
 #   pip install -e '.[trainers]'
 #   snakemake --configfile examples/trainers/config.yaml
+#   expgrid plot lightning.loss --log-y -o loss.pdf --configfile examples/trainers/config.yaml
 
 params: {steps: 100}
 experiments:
@@ -20,6 +21,7 @@ stages:
     command: |
       {python} examples/trainers/with_hugging_face.py --out {dir} --seed {seed} {args}
     outputs: [metrics.json]
+    curves: checkpoint-*/trainer_state.json
     resources: {mem: 6G, time: 35s}
     grace: 15s
     slices: 20
@@ -28,6 +30,7 @@ stages:
     <<: *in_slices
     command: |
       {python} examples/trainers/with_lightning.py --out {dir} --seed {seed} {args}
+    curves: lightning_logs/*/metrics.csv # a file for each slice
 
   torchrun:
     <<: *in_slices
@@ -35,6 +38,7 @@ stages:
     command: |
       {python} -m torch.distributed.run --nproc-per-node 2 \
         examples/trainers/with_torchrun.py --out {dir} --seed {seed} {args}
+    curves: events/*.tfevents.*
 
 report: {metric: torchrun.loss, lower_is_better: true}
 results: results-trainers

@@ -10,6 +10,7 @@ import torch
 from torch.utils.data import TensorDataset
 
 BATCH = 16
+LOG_EVERY = 5  # steps
 
 
 def options() -> argparse.Namespace:

@@ -52,6 +52,7 @@ def main() -> None:
         learning_rate=0.05,
         per_device_train_batch_size=toy.BATCH,
         dataloader_num_workers=2,
+        logging_steps=toy.LOG_EVERY,
         save_total_limit=2,
         use_cpu=True,
         disable_tqdm=True,

@@ -6,6 +6,7 @@ from pathlib import Path
 import lightning
 import torch
 import toy
+from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader
 
 
@@ -33,7 +34,9 @@ class Regression(lightning.LightningModule):
 
     def training_step(self, batch: list[torch.Tensor]) -> torch.Tensor:
         toy.end_step(self.global_step + 1, self.pause, is_first_rank=self.global_rank == 0)
-        return torch.nn.functional.mse_loss(self.linear(batch[0]), batch[1])
+        loss = torch.nn.functional.mse_loss(self.linear(batch[0]), batch[1])
+        self.log("loss", loss)
+        return loss
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.Adam(self.parameters(), lr=0.02)
@@ -49,6 +52,8 @@ def main() -> None:
         strategy="ddp",
         max_steps=options.steps,
         default_root_dir=options.out,
+        logger=CSVLogger(options.out),
+        log_every_n_steps=toy.LOG_EVERY,
         callbacks=[SaveWhenWarned(checkpoint)],
         enable_checkpointing=False,
         enable_progress_bar=False,

@@ -9,6 +9,7 @@ import torch.distributed as dist
 import toy
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader
+from torch.utils.tensorboard import SummaryWriter
 
 
 def main() -> None:
@@ -33,17 +34,23 @@ def main() -> None:
     )
 
     parallel = DistributedDataParallel(model)
+    writer = SummaryWriter(options.out / "events") if rank == 0 else None
     for inputs, targets in loader:
         optimizer.zero_grad()
-        torch.nn.functional.mse_loss(parallel(inputs), targets).backward()
+        loss = torch.nn.functional.mse_loss(parallel(inputs), targets)
+        loss.backward()
         optimizer.step()
         step += 1
+        if writer and step % toy.LOG_EVERY == 0:
+            writer.add_scalar("loss", loss.item(), step)
         toy.end_step(step, options.pause, is_first_rank=rank == 0)
         # The warning reaches the ranks at different moments, but they must stop at one step.
         dist.all_reduce(must_stop := torch.tensor(int(warned.is_set())))
         if must_stop:
             break
 
+    if writer:
+        writer.close()
     if rank == 0:
         torch.save((step, model.state_dict(), optimizer.state_dict()), f"{checkpoint}.new")
         os.replace(f"{checkpoint}.new", checkpoint)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import expgrid
 from harness import wait_for
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "trainers"
@@ -45,6 +46,11 @@ def assert_slices_cost_nothing(project, stage, world_size):
     assert steps(project, f"{stage}/sliced.0") == list(range(1, STEPS + 1))  # none ran twice
     history = project.record(f"{stage}/sliced.0")["history"]
     assert sum(a["outcome"] == "timeout" and "saved_nothing" not in a for a in history) >= 2
+    curves = expgrid.load(project.root).curves.query("stage == @stage and metric == 'loss'")
+    for name in ("undisturbed", "sliced"):
+        # Lightning counts from 0, and also logs the step at which it stops.
+        logged = curves.step[curves.variant == name] + (stage == "lightning")
+        assert list(logged[logged % 5 == 0]) == list(range(5, STEPS + 1, 5))
     if stage != "lightning":  # it starts the epoch's data again
         assert sliced["loss"] == pytest.approx(whole["loss"], rel=1e-4)
 
