@@ -89,14 +89,15 @@ def _lateness(trial: Trial) -> Iterator[Finding]:
     allowed, where = format_duration(trial.file_delay), trial.kind.where("file_delay")
     lag = trial.shown_at - trial.left_queue_at if trial.has_left_queue else 0
     trips = [clocks.round_trip for report in trial.reports.values() if (clocks := report.clocks)]
+    # A runner first waits for our files to show on its node.
+    longest = max(lag, trial.answered_at - trial.started_at, *trips)
     if lag > trial.file_delay:
         shown = f"showed {_seconds(lag)}" if trial.has_shown else f"has not shown {allowed}"
         text = f"its record {shown} after the job left the queue, so tasks would be called lost"
-        enough = f" to {_seconds(2 * lag)}" if trial.has_shown else ""
+        enough = f" to {_seconds(2 * longest)}" if trial.has_shown else ""
         yield Finding("FAILED", "files", text, f"raise {where} from {allowed}{enough}")
     elif trips:
-        longest = max(lag, *trips)
-        text = f"show here within {_seconds(longest)}; file_delay allows {allowed}"
+        text = f"show within {_seconds(longest)}; file_delay allows {allowed}"
         if longest > trial.file_delay:
             yield Finding("warning", "files", text, f"to be safe, raise {where}")
         else:

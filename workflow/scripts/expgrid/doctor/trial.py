@@ -46,7 +46,8 @@ class Trial:
         self.reports: dict[int, NodeReport] = {}
         self.was_requeued = False
         # By time.monotonic, when each was first seen.
-        self.submitted_at = self.started_at = self.left_queue_at = self.shown_at = math.inf
+        self.submitted_at = self.started_at = self.answered_at = math.inf
+        self.left_queue_at = self.shown_at = math.inf
 
     @property
     def is_submitted(self) -> bool:
@@ -90,6 +91,7 @@ class Trial:
         attempt, now = self.attempt, time.monotonic()
         if attempt:
             self.started_at = min(self.started_at, now)
+            self.answered_at = min(self.answered_at, now)
         if has_verdict(self.record) or (attempt and attempt["ended"]):
             self.shown_at = min(self.shown_at, now)
         self.was_requeued |= len(self.record["history"]) > 1
