@@ -8,6 +8,7 @@ import pytest
 
 from expgrid.control.invocation import Invocation
 from expgrid.control.launch import Launch
+from expgrid.errors import UserError
 from expgrid.grid.load import Source
 from expgrid.plan.options import Options
 from expgrid.plan.project import Project
@@ -96,3 +97,30 @@ def test_a_stage_is_forced_once_however_often_the_launch_plans(project, launchin
             driver.launch.plan_again(read())
             driver.finish()
     assert project.starts() == sorted(once * 2)
+
+
+def test_a_plan_that_is_refused_changes_nothing(project, launching):
+    project.release()
+    with launching() as driver:
+        project.edit("b: {}", "d: {}")
+        project.edit("command: set", "resources: {nodes: 2}\n    command: set")
+        with pytest.raises(UserError, match="several nodes"):
+            driver.launch.plan_again(read())
+        driver.finish()
+    assert project.starts()[:3] == ["a.0", "b.0", "c.0"]
+    assert [row["experiment"] for row in project.table("runs")] == ["a", "b", "c"]
+
+
+def test_only_a_new_reading_of_the_files_takes_a_new_snapshot(project, launching):
+    project.edit("stages:", "snapshot: true\nstages:")
+    project.edit("; hold", "; sh say.sh")
+    project.write("say.sh", "echo first")
+    with launching() as driver:
+        project.write("say.sh", "echo second")
+        driver.launch.plan_again(driver.launch.project)
+        driver.start_next()
+        driver.launch.plan_again(read())
+        project.write("say.sh", "echo third")
+        driver.finish()
+    printed = [project.printed(f"train/{name}.0") for name in "abc"]
+    assert printed == ["first\n", "second\n", "second\n"]

@@ -41,7 +41,7 @@ class Agenda:
         owners = Owners(project.store, project.root)
         if invocation.is_real:
             owners.announce_launch()
-        inventory = project.inventory(on_wait=say if invocation.is_real and not earlier else None)
+        inventory = project.inventory(on_wait=say if invocation.is_real else None)
         if invocation.is_real:
             owners.register(project.grid.source.name)
             _mend(inventory, in_hand)

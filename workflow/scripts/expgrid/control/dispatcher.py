@@ -62,7 +62,7 @@ class Dispatcher:
         on_record: Callable[[Execution, Record], None],
     ) -> None:
         """`on_record` gets each record that has changed, which spares others from reading it."""
-        self._query_seconds, self._say, self._on_record = query_seconds, say, on_record
+        self.query_seconds, self._say, self._on_record = query_seconds, say, on_record
         self._rerouter, self._submitter = rerouter, Submitter()
         self._poller = Poller(rerouter, say, self._say_once)
         self._watches: dict[str, _Watch] = {}
@@ -109,12 +109,12 @@ class Dispatcher:
             self._thread.join(timeout=5)  # a submission in flight is found by its token
 
     def _work(self) -> None:
-        next_query = time.monotonic() + self._query_seconds
+        next_query = time.monotonic() + self.query_seconds
         while not self._is_closing:
             self._wake.clear()
             if time.monotonic() >= next_query:
                 self._poll()
-                next_query = time.monotonic() + self._query_seconds
+                next_query = time.monotonic() + self.query_seconds
             if self._may_have_room:
                 self._submit_held_back()
             pressing = [self._pressing.get() for _ in range(self._pressing.qsize())]

@@ -6,7 +6,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from expgrid.control.console import say, set_foot
@@ -36,10 +36,10 @@ class Display:
         self._is_closed = threading.Event()
         self._ticker = threading.Thread(target=self._tick, name="progress", daemon=True)
 
-    def show(self, plan: Plan, to_run: Sequence[Unit]) -> None:
-        """Called again with each later plan."""
+    def show(self, plan: Plan, to_run: Sequence[Unit], started: Collection[str] = ()) -> None:
+        """Called again with each later plan, and the ids of what has `started` by then."""
         if self._progress:
-            self._progress.expect(plan, to_run)
+            self._progress.expect(plan, to_run, started)
         elif self._is_shown and to_run:
             self._progress = Progress(plan, to_run, self._on_change, _on_stall)
             self._ticker.start()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Set
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -48,9 +48,12 @@ class Launch:
             project.site.site.poll, say, self._rerouter, self.display.changed
         )
         self._local_tasks = LocalTasks(self._begun_or_live)
-        self._queued_stages: Collection[str] = ()
+        self.queued_stages: Collection[str] = ()
+        self.times_planned = 1
         self._taken: set[str] = set()
         self._prepared: set[str] = set()
+        self._finished: set[str] = set()
+        self._warned_of: set[str] = set()
         self._has_begun = False
 
     @property
@@ -83,38 +86,62 @@ class Launch:
     def begin(self, stages: Collection[str], taken: Collection[Unit] = ()) -> None:
         """Queue the wanted units of these stages. The driver finds the turn of those `taken`."""
         agenda = self.agenda
-        self._queued_stages = stages
-        self.to_run = {unit.execution.id: unit for unit in taken if unit.state != "done"}
-        self._taken = set(self.to_run)
-        to_run = self._fill_queue()
+        self.queued_stages = stages
+        self._taken = {unit.execution.id for unit in taken if unit.state != "done"}
+        queued, to_run = self._work_of(agenda, self._taken)
+        self.queue = ReadyQueue(queued)
+        self.to_run = {unit.execution.id: unit for unit in to_run}
         warnings = preflight.validate(agenda, to_run)
         for line in messages.opening(agenda, to_run, self.invocation.backend):
             say(line)
-        for warning in warnings:
-            say(f"warning: {warning}")
+        self._warn(warnings)
         for text in preflight.preview(agenda, to_run):
             say(text)
         if self.invocation.is_real:
-            self._commit(to_run)
+            _commit(agenda, to_run)
+            self._has_begun = True
+            self.display.show(agenda.plan, to_run)
         elif (source := self.project.grid.source).path.exists():
             source.save()  # so that `expgrid accept` can see an edit to a module's grid
 
     def plan_again(self, project: Project) -> None:
         """Go on with this reading of the files. Work that has been taken is left as it is."""
-        in_hand, before = self._taken | self._prepared, self.to_run
-        self.project = project
-        self.agenda = Agenda(project, self.invocation, self.agenda.plan, in_hand)
-        self.to_run = {key: unit for key, unit in before.items() if key in in_hand}
-        added = [unit for unit in self._fill_queue() if unit.execution.id not in before]
-        for warning in preflight.validate(self.agenda, added):
-            say(f"warning: {warning}")
-        self._commit(added)
+        self.go_on_with(self.next_agenda(project))
+
+    def next_agenda(self, project: Project) -> Agenda:
+        return Agenda(project, self.invocation, self.agenda.plan, self._taken | self._prepared)
+
+    def go_on_with(self, agenda: Agenda, again: Set[str] = frozenset()) -> list[str]:
+        """`again` are failed executions to queue anew. Returns the warnings that are new.
+
+        If it raises, the launch is as it was.
+        """
+        taken, prepared = self._taken - again, self._prepared - again
+        queued, to_run = self._work_of(agenda, taken)
+        unstarted = [u for u in to_run if u.execution.id not in prepared and u.state != "done"]
+        warnings = preflight.validate(agenda, unstarted)
+        if agenda.project is self.project:  # its versions stand for the code as it was then
+            agenda.preparer.keep_code_of(self.agenda.preparer)
+        _commit(agenda, unstarted)
+
+        # A started unit stays the one that was started, which is not live and may leave the grid.
+        started = {key: u for key, u in self.to_run.items() if key in prepared and key in taken}
+        teammates = {key: unit for key, unit in self.to_run.items() if key in prepared}
+        self.to_run = teammates | {unit.execution.id: unit for unit in to_run} | started
+        self.project, self.agenda, self.queue = agenda.project, agenda, ReadyQueue(queued)
+        self._taken, self._prepared = taken, prepared
+        self.times_planned += 1
+        for key in self._finished:  # a cache may have shown the plan an older record
+            self.queue.finished(key)
+        self.dispatcher.query_seconds = self.project.site.site.poll
+        self.display.show(agenda.plan, list(self.to_run.values()), prepared)
+        return self._warn(warnings)
 
     def limits(self) -> dict[str, int]:
         """On the resources that its tasks may hold at once."""
         limits = self.agenda.backend.capacity(self.agenda.sites())
         for stage in self.project.grid.stages:
-            limits |= self.project.site.job_limits(stage)
+            limits |= {k: n for k, n in self.project.site.job_limits(stage).items() if n}
         return limits
 
     def take(self, head: Unit) -> None:
@@ -164,33 +191,27 @@ class Launch:
 
     def finished(self, unit: Unit) -> None:
         self.display.ended(unit)
+        self._finished.add(unit.execution.id)
         self.queue.finished(unit.execution.id)
 
-    def _fill_queue(self) -> list[Unit]:
-        """Returns all that is to run, in grid order."""
+    def _work_of(self, agenda: Agenda, taken: set[str]) -> tuple[list[Unit], list[Unit]]:
+        """What is for the queue, and all that is to run, in grid order."""
         queued = [
             unit
-            for unit in self.agenda.wanted
+            for unit in agenda.wanted
             if unit.state != "done"
-            and unit.task.stage.name in self._queued_stages
-            and unit.execution.id not in self._taken
+            and unit.task.stage.name in self.queued_stages
+            and unit.execution.id not in taken
         ]
-        self.queue = ReadyQueue(queued)
-        self.to_run |= {unit.execution.id: unit for unit in queued}
-        to_run = teams.with_teammates(self.agenda.plan, self.to_run)
-        self.to_run |= {unit.execution.id: unit for unit in to_run}
-        return to_run
+        ids = taken.union(unit.execution.id for unit in queued)
+        return queued, teams.with_teammates(agenda.plan, ids)
 
-    def _commit(self, to_run: list[Unit]) -> None:
-        source = self.project.grid.source
-        source.save()
-        self.project.store.register_grid(source.name)
-        self.project.grid.pin()
-        if to_run and (line := self.agenda.preparer.fix_code()):
-            say(printable(line))
-        self._has_begun = True
-        self.agenda.retire_displaced(to_run)
-        self.display.show(self.agenda.plan, list(self.to_run.values()))
+    def _warn(self, warnings: list[str]) -> list[str]:
+        new = [warning for warning in warnings if warning not in self._warned_of]
+        self._warned_of.update(new)
+        for warning in new:
+            say(f"warning: {warning}")
+        return new
 
     def _begun_or_live(self) -> list[Execution]:
         """Live work that others have launched is only watched."""
@@ -230,3 +251,14 @@ class Launch:
     def _forget_plan(self) -> None:
         self.to_run, self.queue = {}, ReadyQueue()
         vars(self).pop("agenda", None)
+
+
+def _commit(agenda: Agenda, to_run: list[Unit]) -> None:
+    project = agenda.project
+    line = agenda.preparer.fix_code() if to_run else None
+    project.grid.source.save()
+    project.store.register_grid(project.grid.source.name)
+    project.grid.pin()
+    if line:
+        say(printable(line))
+    agenda.retire_displaced(to_run)

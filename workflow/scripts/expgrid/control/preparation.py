@@ -40,10 +40,13 @@ class Preparer:
     def fix_code(self) -> str | None:
         """Take the snapshot, if the grid asks for one, and return a line about it."""
         _ = self._git_commit
-        if not self._project.grid.file.snapshot:
+        if self._snapshot or not self._project.grid.file.snapshot:
             return None
         self._snapshot, line = take_snapshot(str(self._project.root), self._project.store)
         return line
+
+    def keep_code_of(self, earlier: Preparer) -> None:
+        self._snapshot, self._git_commit = earlier._snapshot, earlier._git_commit
 
     def prepare(self, unit: Unit, backend: Backend) -> None:
         """Make the execution ready to start afresh or to continue. Live work is left as it is."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from expgrid.control.rota import Rota
@@ -34,16 +34,20 @@ class Progress:
         self._states: dict[str, State] = {}
         self._followed: dict[str, Record | None] = {}
         self._unreported = Rota(_READS_PER_SECOND)
-        self._costs: dict[Unit, Cost] = {}
         self._lock = threading.RLock()
         self.expect(plan, to_run)
 
     @gc_paused()
-    def expect(self, plan: Plan, to_run: Sequence[Unit]) -> None:
+    def expect(self, plan: Plan, to_run: Sequence[Unit], started: Collection[str] = ()) -> None:
         with self._lock:
             self._plan, self._has_earlier_costs = plan, False
             self.units = {unit.execution.id: unit for unit in to_run}
-            self._states = {key: self._states.get(key, "waiting") for key in self.units}
+            self._costs: dict[Unit, Cost] = {}
+            known = {key: state for key, state in self._states.items() if key in started}
+            self._states = {key: known.get(key, "waiting") for key in self.units}
+            for key in self._followed.keys() - known.keys():
+                del self._followed[key]
+                self._unreported.discard(key)
             self.counts = Counter(self._states[k] for k, u in self.units.items() for _ in u.tasks)
             """Of tasks, as in the launch's opening lines."""
             self.total = self.counts.total()
@@ -51,6 +55,9 @@ class Progress:
             for key, unit in self.units.items():
                 for need in unit.needs:
                     self._needed_by[need.execution.id].append(key)
+            for key, state in known.items():
+                if state == "failed":
+                    self._block_after(key)
 
     @property
     def ended(self) -> int:

@@ -18,6 +18,7 @@ OLDEST, FIRST_UNSUPPORTED = (9, 20), (10, 0)
 F = TypeVar("F", bound=Callable[..., Any])
 
 _WORKFLOW, _DAG = "snakemake.workflow:Workflow", "snakemake.dag:DAG"
+_SCHEDULER = "snakemake.scheduling.job_scheduler:JobScheduler"
 _relied_on: list[tuple[str, str]] = []
 
 
@@ -123,7 +124,16 @@ def limit_cores(workflow: Any, cores: int) -> None:
     workflow.global_resources["_cores"] = cores
 
 
-@_relies_on("snakemake.scheduling.job_scheduler:JobScheduler", "_local_executor")
+@_relies_on(_SCHEDULER, "global_resources resources running")
+def set_limit(workflow: Any, name: str, limit: int) -> None:
+    """While jobs run, `register_resource` alone would forget what they hold."""
+    workflow.register_resource(name, limit)
+    if scheduler := workflow.scheduler:
+        held = sum(job.scheduler_resources.get(name, 0) for job in scheduler.running)
+        scheduler.global_resources[name], scheduler.resources[name] = limit, limit - held
+
+
+@_relies_on(_SCHEDULER, "_local_executor")
 def await_local_rules(workflow: Any) -> None:
     """Under a cluster's executor Snakemake forgets them at Ctrl-C, and then crashes as it exits."""
     if (scheduler := workflow.scheduler) and scheduler._local_executor:
@@ -169,7 +179,7 @@ async def add_ready_job(dag: Any, rule: Any, execution_id: str, jobid: int, prio
 
 @_relies_on(_DAG, "_finished _reason _dependencies depending job_cache job_factory")
 @_relies_on("snakemake.jobs:JobFactory", "cache")
-@_relies_on("snakemake.scheduling.job_scheduler:JobScheduler", "_validated_jobs")
+@_relies_on(_SCHEDULER, "_validated_jobs")
 def forget_job(dag: Any, job: Any) -> None:
     for members in (dag._needrun, dag._ready_jobs, dag._finished):
         members.discard(job)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import itertools
 import signal
+import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -46,9 +47,10 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
         in_dag = {u for job in internals.jobs_behind_targets(self.dag) if (u := state.unit_of(job))}
         stages = targets.stages_to_feed(workflow, state)
         self._launch.begin(stages, taken=in_dag)
-        for name, limit in self._launch.limits().items():
-            if name not in workflow.global_resources:
-                workflow.register_resource(name, limit)
+        self._limits: dict[str, int] = {}
+        """Those that the command line has left to us."""
+        self._set_limits()
+        self._times_planned, self._expected = 1, len(self._launch.to_run)
         to_run = self._launch.to_run.values()
         state.fed.update(
             u.task.stage.name for u in to_run if u.task.stage.name in stages and u not in in_dag
@@ -70,7 +72,8 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
     ) -> list[SnakemakeJob]:
         # Snakemake's handler would wait for running jobs, and keep the next launch out for days.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        free = dict(available_resources)
+        # A limit that has been lowered may be overdrawn.
+        free = {name: max(amount, 0) for name, amount in available_resources.items()}
         selected: list[SnakemakeJob] = []
 
         def choose(candidates: Collection[SnakemakeJob], *, only_first: bool = False) -> bool:
@@ -107,7 +110,25 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
             self._forget(job)
         await self._offer_heads()
 
+    def _set_limits(self) -> None:
+        limits = dict.fromkeys(self._limits, sys.maxsize) | self._launch.limits()
+        for name, limit in limits.items():
+            is_ours = name in self._limits or name not in self._workflow.global_resources
+            if is_ours and self._limits.get(name) != limit:
+                self._limits[name] = limit
+                internals.set_limit(self._workflow, name, limit)
+
+    def _follow_new_plan(self) -> None:
+        """The jobs on offer have the resources and priorities of the plan before."""
+        while self._offered:
+            self._forget(self._offered.popitem()[1])
+        self._set_limits()
+        internals.expect_jobs(self.dag, len(self._launch.to_run) - self._expected)
+        self._times_planned, self._expected = self._launch.times_planned, len(self._launch.to_run)
+
     async def _offer_heads(self) -> None:
+        if self._times_planned != self._launch.times_planned:
+            self._follow_new_plan()
         heads = {unit.execution.id: unit for unit in self._launch.queue.heads()}
         for key in self._offered.keys() - heads.keys():
             self._forget(self._offered.pop(key))

@@ -71,7 +71,7 @@ class StageRule:
         site = self._state.project.site
         settings = site.rule_resources(self.name)
         return {
-            **dict.fromkeys(site.job_limits(self.name), 1),
+            **dict.fromkeys(site.job_limits(self.name), 1),  # unset too: a reload may set one
             **settings,
             # Snakemake clamps `threads` to the cores of the login node.
             "cpus_per_task": self.cpus,

@@ -18,7 +18,7 @@ SnakemakeJob = Any
 
 class State:
     def __init__(self, project: Project, *, is_controller: bool) -> None:
-        self.project = project
+        self._project = project
         self.is_controller = is_controller
         """False in a Snakemake that some executor has started on a node."""
         results = project.grid.results
@@ -41,6 +41,10 @@ class State:
         self._by_id: dict[str, Unit] = {}
 
     @property
+    def project(self) -> Project:
+        return self.launch.project if self.launch else self._project
+
+    @property
     def agenda(self) -> Agenda:
         if self.launch:
             return self.launch.agenda
@@ -50,7 +54,7 @@ class State:
     def unit(self, execution_id: str) -> Unit:
         if self.launch and (unit := self.launch.to_run.get(execution_id)):
             return unit
-        if not self._by_id:
+        if execution_id not in self._by_id:  # a later plan may have it
             self._by_id = {unit.execution.id: unit for unit in self.agenda.plan.units}
         return self._by_id[execution_id]
 

@@ -70,14 +70,13 @@ class ChosenSite:
     def has_job_limits(self) -> bool:
         return any(settings.max_jobs for settings in (self.site, *self.site.stages.values()))
 
-    def job_limits(self, stage: str) -> dict[str, int]:
+    def job_limits(self, stage: str) -> dict[str, int | None]:
         """The `max_jobs` settings that a stage's tasks count against, as Snakemake resources."""
         own = self.site.stages.get(stage)
-        limits = {
+        return {
             "site_jobs": self.site.max_jobs,
-            f"{stage.replace('-', '_')}_stage_jobs": own and own.max_jobs,
+            f"{stage.replace('-', '_')}_stage_jobs": own.max_jobs if own else None,
         }
-        return {name: limit for name, limit in limits.items() if isinstance(limit, int)}
 
     def where(self, stage: str, *keys: str) -> str:
         """The file, line and path of a setting, for messages."""

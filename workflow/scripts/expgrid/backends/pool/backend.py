@@ -135,7 +135,8 @@ class PoolBackend(Scheduler):
                 self._restarts[execution.key] = 0
             elif submission := execution.submission():
                 self._restart_runner(execution, submission, status)
-        recent = {host: found for host in self._gpu_hosts if (found := host_cache.latest(host))}
+        hosts = list(self._gpu_hosts)  # a later plan may add to them meanwhile
+        recent = {host: found for host in hosts if (found := host_cache.latest(host))}
         self._notices += [f"warning: {change}" for change in self._changes(recent)]
         self._remind([execution for execution, status in statuses if status.state == "queued"])
         notices, self._notices = self._notices, []
