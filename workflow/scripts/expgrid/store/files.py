@@ -120,7 +120,7 @@ def entries(folder: str) -> list[str]:
 def size(path: str) -> int:
     try:
         return os.stat(path).st_size
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return 0
 
 
