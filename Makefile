@@ -46,10 +46,11 @@ chaos: $(VENV)/.installed-test bytecode
 chaos-short: $(VENV)/.installed-test bytecode
 	CHAOS_SEED=0 CHAOS_FAULTS=15 tests/chaos/run.sh
 
-# Also needs GNU parallel and strace on PATH. The back ends' own benchmarks need their clusters.
+# Also needs GNU parallel, GNU time and strace. The back ends' own benchmarks need their clusters.
 bench: $(VENV)/.installed-bench bytecode
 	cd benchmarks && ../$(VENV)/bin/python -m scale && ../$(VENV)/bin/python -m scale.tracking
 	cd benchmarks && ../$(VENV)/bin/python -m scale.file_calls
+	$(VENV)/bin/python benchmarks/reading.py
 
 lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .
