@@ -60,7 +60,7 @@ def test_no_task_starts_on_half_its_data_and_the_advice_retrains_nothing(project
     program, *words = shlex.split(said.splitlines()[-1])
     assert [program, *words] == ["expgrid", "remake", "prepare/all"]
     project.expgrid(*words)
-    assert "1 lost its files" in project.snakemake().err
+    assert "1 with lost files" in project.snakemake().err
     assert project.starts() == ["a.0", "a.1", "prepare:all", "prepare:all"]
     assert (project.dir("train/a.1") / "model").read_text() == "1\n2\n"
     assert "prepare: made again after its files were lost" in project.table("runs")[0]["note"]

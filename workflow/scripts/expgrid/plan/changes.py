@@ -61,7 +61,7 @@ def why_it_runs(plan: Plan, unit: Unit, outdated: Collection[str] = ()) -> str:
     if unit.displaces:
         return "outdated" if unit.task.version in outdated else "forced"
     if unit.summary and unit.summary.remade and unit.state == "waiting":
-        return "lost its files"
+        return "with lost files"
     if unit.stored:
         return f"failed before ({unit.stored.reason})" if unit.stored.reason else "interrupted"
     if not plan.inventory or (before := _best_to_keep(plan, unit)) is None:
