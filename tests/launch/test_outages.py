@@ -72,3 +72,30 @@ def test_verdicts_wait_for_room_and_say_that_the_disk_was_full(project, small_di
     notes = {row["experiment"]: row["note"] for row in project.table("runs")}
     caveat = "train: the disk was full as it ended, so its outputs may be cut short"
     assert (notes["waits"], notes["leaves"]) == (caveat, caveat)
+
+
+def test_live_work_whose_task_file_was_purged_is_adopted(project):
+    """One goes on running. The other has ended with no runner to see it."""
+    project.grid("""
+        experiments: {ends: {}, stays: {}}
+        stages:
+          train:
+            command: TRACE; hold
+    """)
+    launch = project.start()
+    project.wait_until_holding("ends.0", "stays.0")
+    launch.kill()
+    folder = project.root / "results/train"
+    leader = project.record("train/ends.0")["history"][-1]["process"]
+    os.kill(Lease(str(folder / "ends.0")).holder().process["pid"], signal.SIGKILL)
+    project.release("ends.0")
+    wait_for(lambda: not processes.family(leader))
+    for name in ("ends.0", "stays.0"):
+        (folder / name / "task.json").unlink()
+    assert project.states() == {"train/ends.0": "unknown", "train/stays.0": "running"}
+
+    launch = project.start()
+    wait_for((folder / "stays.0/task.json").exists)
+    project.release()
+    launch.finish()
+    assert project.starts() == ["ends.0", "stays.0"]

@@ -12,19 +12,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from expgrid.backends import commands
 from expgrid.backends.answers import JobStatus
 from expgrid.backends.api import Scheduler
+from expgrid.backends.registry import backend_named
 from expgrid.control.cancel import cancel
 from expgrid.control.dispatcher import Dispatcher
 from expgrid.control.display import Display
+from expgrid.control.preparation import Preparer
 from expgrid.control.rerouter import Rerouter
 from expgrid.plan.inventory import take_inventory
-from expgrid.store import files, lease, processes
+from expgrid.store import files, lateness, lease, processes
 from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
 from expgrid.store.lease import Lease
 from harness import wait_for
 from harness.project import Project
+from report.staging import Staged
 
 ELSEWHERE = {"host": "node7", "kernel": "another", "pid": 1, "born": 1}
 LEFT = JobStatus("ended", "1", detail="it has left the queue")
@@ -158,6 +162,61 @@ def test_a_job_is_followed_while_its_record_is_torn_or_missing(job, queue):
     job.show(job.done)
     wait_for(lambda: verdicts)
     assert verdicts == [True]
+
+
+@pytest.mark.parametrize("outcome", [None, "timeout"])
+def test_a_job_whose_task_file_was_purged_is_shown_and_can_be_cancelled(
+    job, queue, monkeypatch, outcome
+):
+    monkeypatch.setattr(lateness, "FILE_DELAY_SECONDS", 0)
+    queue.status = LEFT._replace(has_failed=True, outcome=outcome)
+    os.unlink(job.execution.file("task.json"))
+    (found,) = take_inventory(job.store, on_wait=print).values()
+    assert (found.state, found.reason) == ("failed", outcome or "lost")
+    cancel([job.execution])
+    assert job.execution.record()["reason"] == "cancelled"
+
+
+def test_a_launch_does_not_take_a_lease_that_it_could_not_release_for_a_runners(job):
+    (own := job.execution.lease()).take_from(own.holder())
+    job.set(file_delay=0)
+    verdicts = job.followed()
+    wait_for(lambda: verdicts)
+    assert job.execution.record()["reason"] == "lost"
+
+
+def test_a_launch_that_died_elsewhere_long_ago_keeps_no_job_unknown(job):
+    job.set(file_delay=1e-9)
+    os.makedirs(job.store.private, exist_ok=True)
+    files.write_json(path := f"{job.store.private}/.lease.9", {"process": ELSEWHERE, "job": None})
+    for lease_file in (path, job.execution.file(f".lease.{job.execution.lease().holder().number}")):
+        os.utime(lease_file, (1, 1))
+    (found,) = take_inventory(job.store).values()
+    assert (found.state, found.reason) == ("failed", "lost")
+
+
+def test_a_failed_task_runs_again_although_its_lease_was_left_on_another_host(tmp_path):
+    project = Staged(tmp_path / "project", "{experiments: {a: {}}, stages: {train: {command: x}}}")
+    project.fail("*")
+    plan = (opened := project.open()).plan()
+    (unit,) = plan.units
+    files.write_json(unit.execution.file(".lease.9"), {"process": ELSEWHERE, "job": "token"})
+    Preparer(opened, plan).prepare(unit, backend_named("local"))
+    assert (unit.execution.state(), unit.execution.runner_presence()) == ("queued", "gone")
+
+
+def test_a_job_is_not_deleted_while_the_request_to_stop_may_be_on_its_way(job, monkeypatch):
+    monkeypatch.setattr(commands, "_RECORD_SECONDS", 0)
+    job.set(grace=0)
+    (runner := job.execution.lease()).take_from(runner.holder(), "token")
+    jobs, deleted = [(job.execution, JobStatus("running", "1"))], []
+    with ThreadPoolExecutor() as pool:
+        deleting = pool.submit(commands.delete_after_grace, jobs, deleted.extend)
+        with pytest.raises(TimeoutError):
+            deleting.result(0.3)
+        job.show(job.done)
+        runner.release()
+    assert not deleted
 
 
 def test_a_stale_handle_or_size_is_read_again(tmp_path, monkeypatch):

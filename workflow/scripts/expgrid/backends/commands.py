@@ -12,7 +12,8 @@ from contextlib import suppress
 
 from expgrid.backends.answers import JobStatus, Refused, Unreachable
 from expgrid.store.execution import Execution
-from expgrid.store.record_schema import TaskFile, has_verdict
+from expgrid.store.lateness import file_delay
+from expgrid.store.record_schema import LONGEST_DEFAULT_GRACE, TaskFile, has_verdict
 
 _TIMEOUT_SECONDS = 120
 _RECORD_SECONDS = 10
@@ -62,7 +63,9 @@ def delete_after_grace(
     delete([status for execution, status in confirmed if (execution, status) not in at_work])
     began = time.monotonic()
     for execution, _ in at_work:
-        deadline = began + execution.task()["grace"] + _RECORD_SECONDS
+        grace = task["grace"] if (task := execution.task_if_kept()) else LONGEST_DEFAULT_GRACE
+        # The request to stop is a file, which may show late on the node.
+        deadline = began + file_delay(execution) + grace + _RECORD_SECONDS
         while execution.lease().holder().is_beating() and time.monotonic() < deadline:
             time.sleep(0.1)
     delete([status for execution, status in at_work if not has_verdict(execution.record())])

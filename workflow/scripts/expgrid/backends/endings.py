@@ -8,6 +8,7 @@ from expgrid.runner.provenance import Provenance
 from expgrid.store import files
 from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.record_schema import Outcome, Record
+from expgrid.store.verdict import close_attempt
 
 
 def ending_of(
@@ -26,7 +27,7 @@ def ending_of(
         return diagnose(execution, attempt, code)
     if attempt and attempt["outcome"] == "timeout" and said != "cancelled":
         return "timeout", ""
-    if said == "timeout" and execution.task()["on_timeout"] == "done":
+    if said == "timeout" and (task := execution.task_if_kept()) and task["on_timeout"] == "done":
         # Where the time limit decides the result, only the runner's own clock may end a slice.
         return "preempted", detail
     if attempt is None and submission:
@@ -65,12 +66,24 @@ def record_lost_ending(execution: Execution, job: JobStatus | None = None) -> Re
                 record["history"][-1]["exit_code"] = code
                 ended = execution.exit_time()
             if outcome is not None:
-                Provenance(execution, execution.task()).conclude(
-                    record, outcome, detail, ended, is_disk_full=execution.ended_on_a_full_disk()
-                )
+                _conclude(execution, record, outcome, detail, ended)
             files.remove(execution.file("exit"))
         if record:
             execution.save_submission(None)
         return record
     finally:
         lease.release()
+
+
+def _conclude(
+    execution: Execution, record: Record, outcome: Outcome, detail: str, ended: float
+) -> None:
+    if outcome == "done" or execution.task_if_kept():
+        Provenance(execution, execution.task()).conclude(
+            record, outcome, detail, ended, is_disk_full=execution.ended_on_a_full_disk()
+        )
+    else:  # no attempt can follow until a launch has written its files again
+        close_attempt(record, outcome, ended)
+        record["state"], record["detail"] = "failed", detail
+        record["reason"] = "lost" if outcome == "preempted" else outcome
+        execution.save(record)

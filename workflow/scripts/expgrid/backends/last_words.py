@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 from expgrid.backends.answers import JobStatus
 from expgrid.store.execution import Execution
@@ -52,5 +53,7 @@ def _is_the_end_known(
     if job.outcome not in (None, "preempted"):
         return True
     # A runner that leaves the next attempt to us exits with an error too.
-    task = execution.task()
-    return job.has_failed and not (task["slices"] > 1 or task["retries"] or task["team"])
+    with suppress(PermissionError):  # an earlier release kept a colleague's private
+        if job.has_failed and (task := execution.task_if_kept()):
+            return not (task["slices"] > 1 or task["retries"] or task["team"])
+    return False

@@ -156,7 +156,7 @@ class Launch:
         self._prepared.update(member.execution.id for member in team or [unit])
         is_live = any(member.is_live for member in team)
         for member in team or [unit]:
-            if member.state != "done" and not (is_live and member.stored):
+            if member.is_live or (member.state != "done" and not (is_live and member.stored)):
                 agenda.preparer.prepare(member, agenda.backend_of(member))
         if team and not is_live:
             Team.form([member.execution for member in team])

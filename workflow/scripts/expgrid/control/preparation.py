@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from expgrid.backends.api import Backend
+from expgrid.backends.registry import backend_named
 from expgrid.control import lost_outputs
 from expgrid.control.snapshot import install_hook, take_snapshot
 from expgrid.grid.script import arguments_json, keeping_hook, render_script
@@ -26,9 +27,8 @@ from expgrid.store import files, verdict
 from expgrid.store.code_archive import CodeArchive
 from expgrid.store.execution import ARGUMENTS
 from expgrid.store.links import Links
-from expgrid.store.record_schema import FORMAT, Record, TaskFile, TeamPart
+from expgrid.store.record_schema import FORMAT, LONGEST_DEFAULT_GRACE, Record, TaskFile, TeamPart
 
-_LONGEST_DEFAULT_GRACE = 120
 _GRACE_WITH_NO_LIMIT = 10
 
 
@@ -54,9 +54,16 @@ class Preparer:
         os.makedirs(execution.path, exist_ok=True)
         if unit.stored is None:
             self._write(unit, backend, None)
-        elif not unit.is_live:
-            lease = execution.lease()
-            if (holder := lease.holder()).presence() == "gone" and lease.take_from(holder):
+        elif unit.is_live:
+            if not execution.has("task.json"):
+                self._replace_lost_task_file(unit, backend)
+        else:
+            holder = (lease := execution.lease()).holder()
+            # Nobody works on after a verdict, but one on another host may have died holding it.
+            is_left = (
+                unit.summary and unit.summary.state == "failed" and not holder.is_surely_beating()
+            )
+            if (is_left or holder.presence() == "gone") and lease.take_from(holder):
                 try:
                     self._write(unit, backend, execution.record())
                 finally:
@@ -126,12 +133,7 @@ class Preparer:
         execution = unit.execution
         if record and record["state"] == "done" and not unit.trainers:
             return
-        script = self.script(unit.task, backend)
-        task, hasher = self.task_file(unit, backend), self._project.grid.hasher
-        task["hook"] = self._hook
-        needed = {need.execution.key: lost_outputs.declared(need) for need in unit.needs}
-        task["needed_outputs"] = {key: patterns for key, patterns in needed.items() if patterns}
-        hasher.record(hasher.identify(pattern, unit.task.excluded) for pattern in unit.task.inputs)
+        script, task = self.script(unit.task, backend), self._task_to_run(unit, backend)
         if record and self._snapshot:
             self._keep_its_snapshot(unit, record, task)
         if unit.stored:
@@ -139,10 +141,7 @@ class Preparer:
             execution.clear_cancel()
             execution.unstamp()
         execution.save_task(task)
-        if content := arguments_json(unit.task):
-            files.write_text(execution.file(ARGUMENTS), f"{content}\n")
-        top = STRICT_SHELL + hook_lines(execution, task)
-        files.write_text(execution.file("command.sh"), f"{top}{keeping_hook(script)}\n")
+        _write_command(unit, task, script)
         record = record or new_record(unit)
         record["command"], record["name"] = script, unit.task.name
         if defaults := self._project.grid.defaults.values(unit.task):
@@ -152,6 +151,25 @@ class Preparer:
         verdict.renew(record, task)
         # A worker that was done runs again beside a trainer that does.
         (execution.save if unit.stored and not unit.trainers else execution.replace_record)(record)
+
+    def _task_to_run(self, unit: Unit, backend: Backend) -> TaskFile:
+        task, hasher = self.task_file(unit, backend), self._project.grid.hasher
+        task["hook"] = self._hook
+        needed = {need.execution.key: lost_outputs.declared(need) for need in unit.needs}
+        task["needed_outputs"] = {key: patterns for key, patterns in needed.items() if patterns}
+        hasher.record(hasher.identify(pattern, unit.task.excluded) for pattern in unit.task.inputs)
+        return task
+
+    def _replace_lost_task_file(self, unit: Unit, backend: Backend) -> None:
+        execution = unit.execution
+        if submission := execution.submission():
+            backend = backend_named(submission["backend"])
+        task, record = self._task_to_run(unit, backend), execution.required_record()
+        if is_running := record["state"] == "running":
+            task["snapshot"] = record["history"][-1].get("snapshot")
+        if not (is_running and execution.has("command.sh")):  # a shell may be reading it
+            _write_command(unit, task, record["command"])
+        execution.save_task(task)
 
     def _keep_its_snapshot(self, unit: Unit, record: Record, task: TaskFile) -> None:
         """One that was only interrupted goes on with its own code. One that failed takes ours."""
@@ -178,6 +196,14 @@ class Preparer:
         return found.stdout.strip() or None
 
 
+def _write_command(unit: Unit, task: TaskFile, script: str) -> None:
+    execution = unit.execution
+    if content := arguments_json(unit.task):
+        files.write_text(execution.file(ARGUMENTS), f"{content}\n")
+    top = STRICT_SHELL + hook_lines(execution, task)
+    files.write_text(execution.file("command.sh"), f"{top}{keeping_hook(script)}\n")
+
+
 def _team_part(unit: Unit) -> TeamPart | None:
     if not unit.task.team:
         return None
@@ -189,7 +215,7 @@ def _team_part(unit: Unit) -> TeamPart | None:
 def _grace(declared: float | None, limit: float | None) -> float:
     if declared is not None and (limit is None or declared < limit):
         return declared
-    return _GRACE_WITH_NO_LIMIT if limit is None else min(limit / 10, _LONGEST_DEFAULT_GRACE)
+    return _GRACE_WITH_NO_LIMIT if limit is None else min(limit / 10, LONGEST_DEFAULT_GRACE)
 
 
 def new_record(unit: Unit) -> Record:

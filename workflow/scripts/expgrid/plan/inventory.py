@@ -109,7 +109,8 @@ def _ask(
 def _looks_recent(store: Store, execution: Execution, submission: Submission) -> bool:
     """A guess by our own clock, unless another launch is there to find out."""
     launch = Lease(store.private).holder()
-    if launch.process and launch.process["pid"] != os.getpid() and launch.presence() == "alive":
+    is_another = launch.process and launch.process["pid"] != os.getpid()
+    if is_another and launch.presence() == "alive" and not launch.looks_older_than(OUTAGE_SECONDS):
         return True
     last_sign = max(execution.lease().holder().beat + BEAT_SECONDS, submission["time"])
     return time.time() - last_sign < file_delay(execution)
@@ -173,6 +174,9 @@ def _foresee_verdict(found: ExecutionState, record: Record, job: JobStatus | Non
     outcome, found.detail = ending_of(found.execution, record, job)
     if outcome is None or outcome == "preempted":
         found.state = "waiting"
+    elif outcome == "done" and not found.execution.has("task.json"):
+        found.state, found.lacks_verdict = "unknown", False  # so that a launch adopts it
+        found.detail = "it has ended, and its task.json is gone; the next launch records its result"
     elif outcome == "done":
         found.state, found.detail = "waiting", "it has ended; the next launch records its result"
     else:

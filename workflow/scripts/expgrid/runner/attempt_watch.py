@@ -58,7 +58,9 @@ class AttemptWatch:
         if code is None and attempt["outcome"] is not None:
             return Ending()
         # Its leader could not write it down, and exits with 0 only if it was never warned.
-        if code is None and (code := command.status()) is None:
+        if code is None and (code := command.status()) is None and not is_doubtful:
+            code = self._keeper.outlast(self._execution.exit_code)  # it was adopted
+        if code is None:
             return Ending(None, "lost", "it ended, but its exit status was not written down")
         return Ending(code, kernel_killed=code != 0 and diagnosis.oom_kills() > kills_before)
 

@@ -106,7 +106,7 @@ class Supervisor:
             self._record.pop("shortage", None)
             if gpus is None:
                 self._conclude(self._watch.stop_request() or "preempted")
-            elif changed := self._provenance.changed_inputs():
+            elif changed := self._keeper.outlast(self._provenance.changed_inputs):
                 self._conclude("changed", f"{abridge(changed)} changed while it was queued")
             elif gone := self._keeper.outlast(self._lost_needs):
                 self._conclude("changed", gone)

@@ -151,9 +151,14 @@ class Execution:
         files.remove(self.file(STAMP))
 
     def task(self) -> TaskFile:
-        if not isinstance(data := files.read_json(self.file("task.json")), dict):
+        if (task := self.task_if_kept()) is None:
             raise UserError(f"{self.file('task.json')}: missing or torn; launch again")
-        return cast(TaskFile, data)
+        return task
+
+    def task_if_kept(self) -> TaskFile | None:
+        """It is the oldest file of a long task, and so the first that a purge takes."""
+        data = files.read_json(self.file("task.json"))
+        return cast(TaskFile, data) if isinstance(data, dict) else None
 
     def save_task(self, task: TaskFile) -> None:
         """A site's env may hold secrets, so it goes into a file that only we can read."""

@@ -14,6 +14,7 @@ from expgrid.errors import UserError
 from expgrid.store import files, processes
 from expgrid.store.folder import Store
 from expgrid.store.lease import Holder, Lease
+from expgrid.store.patience import FILE_DELAY_SECONDS
 
 _BEAT_SECONDS = 0.5
 _BALLAST_BYTES = 64 * 1024
@@ -56,6 +57,8 @@ def ask_controller_to_stop(store: Store, patience: float = 20) -> bool:
     if (holder := lease.holder()).presence() != "alive":
         return False
     files.touch(stop_file := _stop_file(store, holder.number))
+    if patience and holder.is_in_doubt():  # it is on another host, where the file may show late
+        patience += FILE_DELAY_SECONDS
     deadline = time.monotonic() + patience
     while os.path.exists(stop_file) and time.monotonic() < deadline:
         if not lease.holder().is_beating():

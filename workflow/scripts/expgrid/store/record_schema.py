@@ -7,6 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 from expgrid.store.processes import Identity
 
 FORMAT = 1
+LONGEST_DEFAULT_GRACE = 120
 # Stored results must always open: a field that is added later is optional, or needs a new format.
 FIELDS_OF_EVERY_RECORD = frozenset(
     {"stage", "name", "grid", "version", "definition", "command", "command_digest", "inputs"}
