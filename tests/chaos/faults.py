@@ -4,7 +4,7 @@ import os
 import shutil
 import signal
 
-from chaos import disk
+from chaos import disk, witness
 from expgrid.store import processes
 from expgrid.store.execution import Execution
 
@@ -96,6 +96,24 @@ def delete_dot_snakemake(round_):
     shutil.rmtree(round_.root / ".snakemake", ignore_errors=True)  # a launch may be writing there
 
 
+def reload_an_edit(round_):
+    """Half of the runs leave the grid, and come back."""
+
+    def reload_with(old, new):
+        round_.project.edit(f"replicas: {old}", f"replicas: {new}")
+        round_.wait(lambda: round_.project.expgrid("reload", code=None).code == 0, "a reload")
+
+    round_.wait_until_under_way()
+    earlier = len(witness.attempts(round_.root))
+    reload_with(6, 3)
+    # One that begins just as its job is withdrawn is stopped.
+    begun = witness.attempts(round_.root)[earlier:]
+    round_.hurt.update(attempt.id for attempt in begun if attempt.task[-1] in "345")
+    round_.let_one_end()
+    round_.pause(2)
+    reload_with(3, 6)
+
+
 def outage(round_):
     """What happens while a server is away: perhaps a new launch, which cannot ask it anything."""
     if round_.dice.random() < 0.5:
@@ -110,4 +128,5 @@ COMMON = (
     kill_task,
     kill_runner,
     delete_dot_snakemake,
+    reload_an_edit,
 )

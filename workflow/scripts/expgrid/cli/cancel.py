@@ -6,11 +6,9 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 
-from expgrid.cli.common import add_patterns, add_project_options, open_project
+from expgrid.cli.common import add_patterns, add_project_options, open_project, store_despite_errors
 from expgrid.cli.ownership import Bystander, add_foreign_option
 from expgrid.control.cancel import cancel
-from expgrid.errors import UserError
-from expgrid.grid.load import Source
 from expgrid.plan.inventory import ExecutionState, take_inventory
 from expgrid.plan.project import Project
 from expgrid.plan.selection import fits, select_tasks, split_patterns
@@ -34,7 +32,7 @@ def run(arguments: Namespace) -> None:
         store, live = project.store, _chosen(project, arguments)
         owners = Owners(store, project.root)
     else:
-        store = _store_despite_errors(arguments)
+        store = store_despite_errors(arguments)
         live, owners = _live(store), Owners(store, os.getcwd())
         may_stop = arguments.foreign or owners.is_our_launch(found.execution for found in live)
         if may_stop and ask_controller_to_stop(store, patience=0 if arguments.now else 20):
@@ -57,19 +55,6 @@ def _live(store: Store) -> list[ExecutionState]:
     return [
         found for found in take_inventory(store, ask_schedulers=False).values() if found.is_live
     ]
-
-
-def _store_despite_errors(arguments: Namespace) -> Store:
-    """A half-edited grid or a missing input must not stand between a user and their GPUs."""
-    source = Source.find(arguments.configfile)
-    try:
-        data = source.read().data
-    except UserError:
-        if not source.results(None).is_dir():
-            raise
-        data = None
-    typed = data.get("results") if isinstance(data, dict) else None
-    return Store(source.results(typed if isinstance(typed, str) else None))
 
 
 def _chosen(project: Project, arguments: Namespace) -> list[ExecutionState]:

@@ -52,6 +52,19 @@ def open_project(arguments: Namespace, *, is_for_reading: bool = False) -> Proje
         raise UserError(f"{error}\n{hint}") from None
 
 
+def store_despite_errors(arguments: Namespace) -> Store:
+    """A half-edited grid or a missing input must not stand between a user and their GPUs."""
+    source = Source.find(arguments.configfile)
+    try:
+        data = source.read().data
+    except UserError:
+        if not source.results(None).is_dir():
+            raise
+        data = None
+    typed = data.get("results") if isinstance(data, dict) else None
+    return Store(source.results(typed if isinstance(typed, str) else None))
+
+
 def _other_grid(error: UserError) -> str | None:
     """The file that was taken for the grid may be something else, such as Hydra's config."""
     if copies := glob(f"{Store('*').module_grids}/*.yaml"):

@@ -30,6 +30,7 @@ COMMANDS = {
     "plot": "draw learning curves, or a metric against a parameter",
     "dag": "draw the grid, coloured by state",
     "gpus": "show each GPU of this machine or the pool, and who holds it",
+    "reload": "have the live launch take up the edited grid and site files",
     "cancel": "stop queued and running tasks",
     "diff": "show how the code has changed since results were made",
     "reset": "retire results, so that they run again in empty folders",

@@ -10,7 +10,7 @@ from functools import partial
 
 from expgrid.backends.api import Scheduler
 from expgrid.backends.registry import backend_named
-from expgrid.control import messages, preflight, second_chances, teams
+from expgrid.control import edits, messages, preflight, second_chances, teams
 from expgrid.control.agenda import Agenda
 from expgrid.control.console import say
 from expgrid.control.dispatcher import Dispatcher
@@ -30,12 +30,15 @@ from expgrid.runner.code.workdir import drop_revived_paths
 from expgrid.store.execution import Execution
 from expgrid.store.launch_lock import launch_lock
 from expgrid.store.owners import Owners
+from expgrid.store.reload_requests import Mailbox
 from expgrid.store.team import Team
 
 
 class Launch:
     agenda: Agenda
     """Set while it is `running`."""
+    mailbox: Mailbox
+    """Likewise, if it is real."""
 
     def __init__(self, project: Project, invocation: Invocation) -> None:
         self.project, self.invocation = project, invocation
@@ -51,6 +54,7 @@ class Launch:
         self.queued_stages: Collection[str] = ()
         self.times_planned = 1
         self._taken: set[str] = set()
+        self._promised: set[str] = set()
         self._prepared: set[str] = set()
         self._finished: set[str] = set()
         self._warned_of: set[str] = set()
@@ -69,11 +73,13 @@ class Launch:
             return
         if not os.path.isdir(self.project.store.results):
             self.project.validate()  # a faulty grid leaves no folder behind
-        with launch_lock(self.project.store):
+        with launch_lock(self.project.store) as number:
+            self.mailbox = Mailbox(self.project.store, number)
             signal.signal(signal.SIGINT, self._local_tasks.on_interrupt)
-            self.agenda = Agenda(self.project, self.invocation)
             try:
-                yield
+                with self.mailbox.opened(self.project.grid.source.name):
+                    self.agenda = Agenda(self.project, self.invocation)
+                    yield
             finally:
                 self.display.close()
                 self.dispatcher.close()
@@ -88,6 +94,7 @@ class Launch:
         agenda = self.agenda
         self.queued_stages = stages
         self._taken = {unit.execution.id for unit in taken if unit.state != "done"}
+        self._promised = set(self._taken)
         queued, to_run = self._work_of(agenda, self._taken)
         self.queue = ReadyQueue(queued)
         self.to_run = {unit.execution.id: unit for unit in to_run}
@@ -136,6 +143,19 @@ class Launch:
         self.dispatcher.query_seconds = self.project.site.site.poll
         self.display.show(agenda.plan, list(self.to_run.values()), prepared)
         return self._warn(warnings)
+
+    def started(self) -> set[str]:
+        return self._taken & self._prepared
+
+    def promised(self) -> set[str]:
+        """The unfinished executions whose turn the driver finds, and which it cannot drop."""
+        return self._promised - self._finished
+
+    def give_back(self, execution_id: str) -> None:
+        """It has failed outside the grid. If it comes back, it is queued like any other."""
+        self._taken.discard(execution_id)
+        self._prepared.discard(execution_id)
+        del self.to_run[execution_id]
 
     def limits(self) -> dict[str, int]:
         """On the resources that its tasks may hold at once."""
@@ -232,6 +252,8 @@ class Launch:
         if changed := self.project.grid.hasher.changed_since():
             problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"
             say(f"warning: {printable(problem)}; repeat the command")
+        if not self.was_interrupted and (edit := edits.unheeded_edit(self.project, plan)):
+            say(f"warning: {printable(edit)}")
         if self.project.grid.file.snapshot and not any(unit.is_live for unit in plan.units):
             for unit in plan.units if launched else ():
                 drop_revived_paths(unit.execution, str(self.project.root))

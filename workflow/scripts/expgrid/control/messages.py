@@ -42,7 +42,7 @@ def opening(agenda: Agenda, to_run: Sequence[Unit], backend: str | None) -> Iter
             listed = abridge((f"{n:,} {why}" for why, n in whys.most_common()), 5)
             yield f"  {name:<{width}}  {printable(listed)}"
     if to_run:
-        yield _gpu_budget(project, to_run)
+        yield gpu_budget(project, to_run)
     yield from map(printable, grid.defaults.news(every_form(grid.stages), has_work=bool(to_run)))
     yield from code_lines(plan, plan.units)
     if displaced := _displaced_elsewhere(plan, to_run):
@@ -50,13 +50,17 @@ def opening(agenda: Agenda, to_run: Sequence[Unit], backend: str | None) -> Iter
     if silent := [str(unit) for unit in to_run if unit.state == "unknown"]:
         yield f"No word from {abridge(silent)}: waiting, unless you run `expgrid cancel` on it."
     if strays := [found.label for found in plan.strays()]:
-        yield (
-            f"Still live, but no longer in the grid: {abridge(strays, 20)}. "
-            "To stop that work: expgrid cancel --stray"
-        )
+        yield on_strays(strays)
 
 
-def _gpu_budget(project: Project, to_run: Sequence[Unit]) -> str:
+def on_strays(labels: Sequence[str]) -> str:
+    return (
+        f"Still live, but no longer in the grid: {abridge(labels, 20)}. "
+        "To stop that work: expgrid cancel --stray"
+    )
+
+
+def gpu_budget(project: Project, to_run: Sequence[Unit]) -> str:
     hours, unbounded = 0.0, 0
     for unit in to_run:
         resources, stage = project.resources(unit.task), unit.task.stage.settings

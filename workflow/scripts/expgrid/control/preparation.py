@@ -48,6 +48,9 @@ class Preparer:
     def keep_code_of(self, earlier: Preparer) -> None:
         self._snapshot, self._git_commit = earlier._snapshot, earlier._git_commit
 
+    def has_other_code(self, earlier: Preparer) -> bool:
+        return self._snapshot not in (None, earlier._snapshot)
+
     def prepare(self, unit: Unit, backend: Backend) -> None:
         """Make the execution ready to start afresh or to continue. Live work is left as it is."""
         execution = unit.execution

@@ -204,6 +204,35 @@ def after_each_job(dag: Any, callback: Callable[[Any], Any]) -> None:
     dag.finish = finish_and_tell
 
 
+@_relies_on(_SCHEDULER, "_error_jobs failed")
+def before_each_turn(scheduler: Any, callback: Callable[[set[Any]], None]) -> None:
+    """With the jobs that have just failed, of which no plugin hears if they were local.
+
+    Snakemake looks for ready jobs next, and ends if there are none.
+    """
+    error_jobs, known = scheduler._error_jobs, set[Any]()
+
+    def error_jobs_and_tell() -> None:
+        error_jobs()
+        failed = scheduler.failed - known if len(scheduler.failed) > len(known) else set()
+        known.update(failed)
+        callback(failed)
+
+    scheduler._error_jobs = error_jobs_and_tell
+
+
+@_relies_on(_SCHEDULER, "_open_jobs")
+def wake(scheduler: Any) -> None:
+    """From any thread. Otherwise it takes a turn only when a job ends."""
+    scheduler._open_jobs.release()
+
+
+@_relies_on(_SCHEDULER, "_errors failed")
+def overlook_failures(scheduler: Any, jobs: set[Any]) -> None:
+    """Snakemake's exit status tells of every job that has ever failed."""
+    scheduler._errors = not scheduler.failed <= jobs
+
+
 @_relies_on(_DAG, "bfs targetjobs")
 def jobs_behind_targets(dag: Any) -> Iterator[Any]:
     """`dag.jobs` also holds those that --until has cut off."""

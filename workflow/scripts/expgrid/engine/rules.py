@@ -63,7 +63,9 @@ class GridRules:
         return stage_of
 
     def _units(self, stage: str, names: str, wildcards: Wildcards) -> list[Unit]:
-        agenda, pattern = self.state.agenda, f"{stage}/{names.format(**dict(wildcards.items()))}"
+        self.state.has_own_rules = True
+        agenda = self.state.agenda_of_own_rules or self.state.agenda
+        pattern = f"{stage}/{names.format(**dict(wildcards.items()))}"
         units = map(agenda.plan.unit, select_tasks(agenda.plan.grid.tasks, [pattern]))
         return [unit for unit in units if unit in agenda.wanted]
 

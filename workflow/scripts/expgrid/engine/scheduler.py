@@ -19,6 +19,7 @@ from snakemake_interface_scheduler_plugins.registry import SchedulerPluginRegist
 
 from expgrid.engine import internals, targets
 from expgrid.engine.executor import prepare
+from expgrid.engine.reloading import Reloader
 from expgrid.engine.state import SnakemakeJob, State
 
 
@@ -43,6 +44,7 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
         self._offered: dict[str, SnakemakeJob] = {}
         """By execution id."""
         self._fed: set[SnakemakeJob] = set()
+        self._reloader: Reloader | None = None
 
         in_dag = {u for job in internals.jobs_behind_targets(self.dag) if (u := state.unit_of(job))}
         stages = targets.stages_to_feed(workflow, state)
@@ -72,6 +74,9 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
     ) -> list[SnakemakeJob]:
         # Snakemake's handler would wait for running jobs, and keep the next launch out for days.
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if not self._reloader:  # Snakemake makes its own scheduler after this one
+            self._reloader = Reloader(self._workflow, self._state, self._fed, self._forget)
+            internals.before_each_turn(self._workflow.scheduler, self._take_turn)
         # A limit that has been lowered may be overdrawn.
         free = {name: max(amount, 0) for name, amount in available_resources.items()}
         selected: list[SnakemakeJob] = []
@@ -109,6 +114,12 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
         if job in self._fed:
             self._forget(job)
         await self._offer_heads()
+
+    def _take_turn(self, failed: Collection[SnakemakeJob]) -> None:
+        assert self._reloader
+        self._reloader.take_turn(failed)
+        if self._times_planned != self._launch.times_planned:
+            self._workflow.async_run(self._offer_heads())
 
     def _set_limits(self) -> None:
         limits = dict.fromkeys(self._limits, sys.maxsize) | self._launch.limits()

@@ -37,6 +37,10 @@ class State:
         """Whether the targets include `grid.everything`. Known once the DAG is built."""
         self.fed: Counter[str] = Counter()
         """How many jobs of each stage will join the DAG later."""
+        self.has_own_rules = False
+        """Whether a rule of the user's has asked for tasks."""
+        self.agenda_of_own_rules: Agenda | None = None
+        """After a reload, the one before. A rule's params must name the tasks that it waits for."""
         self._drawn: Agenda | None = None
         self._by_id: dict[str, Unit] = {}
 

@@ -24,8 +24,8 @@ _PRESUMED_DEAD_AFTER_SECONDS = 15
 
 
 @contextmanager
-def launch_lock(store: Store) -> Iterator[None]:
-    """Hold the folder, or raise UserError if another process does."""
+def launch_lock(store: Store) -> Iterator[int]:
+    """Hold the folder, or raise UserError if another process does. Gives the lease's number."""
     os.makedirs(store.private, exist_ok=True)
     lease = Lease(store.private)
     while True:
@@ -34,7 +34,8 @@ def launch_lock(store: Store) -> Iterator[None]:
             raise UserError(
                 f"{os.path.relpath(store.results)} is in use by another launch (process "
                 f"{holder.process['pid']} on {holder.process['host']}); follow it with "
-                "`expgrid status`, or stop it and try again"
+                "`expgrid status`, have it take up your edits with `expgrid reload`, "
+                "or stop it and try again"
             )
         if _take(lease, holder, f"{store.private}/ballast"):
             break
@@ -43,7 +44,7 @@ def launch_lock(store: Store) -> Iterator[None]:
     heart = threading.Thread(target=_keep_beating, args=(lease, stop_file, finished), daemon=True)
     heart.start()
     try:
-        yield
+        yield holder.number + 1
     finally:
         finished.set()
         heart.join()
