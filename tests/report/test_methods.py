@@ -141,6 +141,16 @@ def test_seeds_are_what_the_commands_were_given(stage, command, experiment, seed
     assert f"- a: {seeds}\n" in staged.expgrid("methods").out
 
 
+def test_an_axis_may_hold_the_seeds(stage):
+    staged = stage("""
+        axes: {seed: [7, 42]}
+        experiments: {a: {}}
+        stages: {train: {command: "train {seed}"}}
+    """)
+    staged.finish()
+    assert "with the seeds 7, 42\n" in staged.expgrid("methods").out
+
+
 def test_text_stays_text_and_the_latex_compiles(hostile, study, tmp_path):
     text = hostile.expgrid("methods").out
     printable = [value for value in HOSTILE if value.isprintable()]

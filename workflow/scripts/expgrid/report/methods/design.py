@@ -129,7 +129,10 @@ class Design:
     def _seeds(self, run: Run) -> Iterator[str]:
         for unit in self._measurements.units_of[run].values():
             slots = list(unit.task.stage.placeholders()) if unit.history else []
-            if "seed" in (params := unit.task.params(run)):
+            if "seed" in run.axes:
+                if any(slot.key == "seed" for slot in slots):
+                    yield run.axes["seed"]
+            elif "seed" in (params := unit.task.params(run)):
                 if any(slot.kind == "args" or slot.key == "seed" for slot in slots):
                     yield value_text(params["seed"])
             elif any(slot.key in ("seed", "replica") for slot in slots):
