@@ -112,6 +112,22 @@ def test_runs_has_the_columns_of_the_csv_with_numbers_as_numbers_and_axes_as_tex
     assert list(runs.run[runs.acc.isna()]) == ["base.no.1.1.0"]
 
 
+def test_a_parameter_is_text_if_it_is_quoted_or_a_number_would_merge_two_variants(stage):
+    staged = stage("""
+        params: {python: "3.10"}
+        experiments:
+          a: {params: {lr: 1e-3}, sweep: {release: [1.1, 1.10]}}
+          b: {params: {lr: 0.001, release: 2}}
+        stages: {train: {command: "train {args}"}}
+    """)
+    staged.finish()
+    assert expgrid.load(staged.root).runs[["python", "release", "lr"]].to_dict("list") == {
+        "python": ["3.10"] * 3,
+        "release": ["1.1", "1.10", "2"],
+        "lr": [0.001] * 3,
+    }
+
+
 def test_the_summary_the_csv_file_and_the_table_are_one_aggregation_of_runs(finished):
     table = finished.expgrid("table", "--metric", "acc", "--format", "csv").out
     results = expgrid.load(finished.root)

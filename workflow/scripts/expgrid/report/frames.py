@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
+from expgrid.grid.runs import Run
 from expgrid.grid.tasks import Task
 from expgrid.plan.plan import Plan
 from expgrid.report.measurements import Measurements
@@ -15,6 +16,7 @@ from expgrid.report.results import run_columns, summary_table
 from expgrid.report.samples import metric_columns
 from expgrid.report.status import status_rows
 from expgrid.report.text import encodable
+from expgrid.yamlfile.scalars import Quoted
 
 _SUMMARY_TYPES = {"mean": "float64", "std": "float64", "n": "int64", "expected": "int64"}
 
@@ -28,7 +30,8 @@ def runs_frame(measurements: Measurements) -> pd.DataFrame:
         if name in numbers:
             columns[encodable(name)] = numbers[name]
         else:
-            columns[encodable(name)] = _text(cells) if name in texts else _parameter(cells)
+            is_text = name in texts or _is_meant_as_text(cells, measurements.grid.runs)
+            columns[encodable(name)] = _text(cells) if is_text else _parameter(cells)
     return pd.DataFrame(columns)
 
 
@@ -77,6 +80,13 @@ def _is_outdated(plan: Plan, task: Task) -> bool | None:
     if (unit := plan.unit(task)) in plan.code.outdated:
         return True
     return None if unit.state == "done" and plan.absent else False
+
+
+def _is_meant_as_text(cells: Sequence[object], runs: Sequence[Run]) -> bool:
+    """Some are in quotes, or one experiment compares two that are one number, as 1.1 and 1.10."""
+    values = {(run.experiment, str(cell)) for run, cell in zip(runs, cells, strict=True)}
+    numbers = {(experiment, as_metric(text)) for experiment, text in values}
+    return len(numbers) < len(values) or any(isinstance(cell, Quoted) for cell in cells)
 
 
 def _parameter(cells: Sequence[object]) -> pd.Series:
