@@ -38,8 +38,7 @@ def configure(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     project = open_project(arguments, is_for_reading=True)
     plan = read_plan(project.grid)
-    selected = project.selected_runs
-    runs = [run for run in plan.grid.runs if selected is None or run in selected]
+    runs = project.chosen_runs
     units = [unit for unit in plan.units if any(map(project.is_selected, unit.tasks))]
     for line in filter(None, (waiting_line(if_accepted(plan)[1]), absence_line(plan))):
         print(f"warning: {line}", file=sys.stderr)

@@ -75,11 +75,10 @@ def _look(arguments: Namespace) -> Look:
 
 def _chart(arguments: Namespace) -> Chart:
     project = open_project(arguments, is_for_reading=True)
-    plan, selected = project.plan(), project.selected_runs
+    plan, runs = project.plan(), project.chosen_runs
     measurements = Measurements(plan)
     for note in filter(None, (waiting_line(if_accepted(plan)[1]), absence_line(plan))):
         _note(note)
-    runs = [run for run in project.grid.runs if selected is None or run in selected]
     if arguments.x is None:
         return learning_chart(measurements, arguments.metric, runs, is_log_x=bool(arguments.log_x))
     return sweep_chart(measurements, arguments.metric, arguments.x, runs, arguments.log_x)

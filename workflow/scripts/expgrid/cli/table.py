@@ -92,8 +92,7 @@ def run(arguments: Namespace) -> None:
     except UserError as error:
         lines = (str(error), measurements.remark, absence_line(plan))
         raise UserError("\n".join(filter(None, lines))) from None
-    selected = project.selected_runs
-    runs = [run for run in project.grid.runs if selected is None or run in selected]
+    runs = project.chosen_runs
     _print([Pivot(measurements, request, runs) for request in requests], arguments)
 
 

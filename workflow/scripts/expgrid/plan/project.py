@@ -39,6 +39,12 @@ class Project:
         select = self.options.select
         return None if select is None else select_runs(self.grid.runs, select)
 
+    @property
+    def chosen_runs(self) -> list[Run]:
+        """In the grid's order."""
+        selected = self.selected_runs
+        return [run for run in self.grid.runs if selected is None or run in selected]
+
     def is_selected(self, task: Task) -> bool:
         return self.selected_runs is None or not self.selected_runs.isdisjoint(task.runs)
 
