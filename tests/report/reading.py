@@ -9,12 +9,21 @@ from report.staging import Staged
 
 
 class OneTask:
-    def __init__(self, root, files=None, *, is_done=True, stdout="", copy_of=None, **settings):
+    def __init__(
+        self, root, files=None, *, is_done=True, stdout="", copy_of=None, attempts=1, **settings
+    ):
         stage = {"command": "train", **settings}
         grid = {"experiments": {"a": {}}, "stages": {"train": stage}}
         self.staged = Staged(root, json.dumps(grid))
         leave = self.staged.finish if is_done else self.staged.keep_running
         leave("*", files=files or {}, stdout=stdout)
+        if attempts > 1:
+            path = self.staged.root / self.staged.open().plan().units[0].execution.file(
+                "record.json"
+            )
+            record = json.loads(path.read_text())
+            record["history"][:0] = [record["history"][0] | {"outcome": "lost"}] * (attempts - 1)
+            path.write_text(json.dumps(record | {"attempts": attempts}))
         (self.unit,) = self.staged.open().plan().units
         self.dir = self.staged.root / self.unit.execution.out
         if copy_of:

@@ -256,6 +256,49 @@ def test_patterns_in_standard_output(task, monkeypatch, chunk):
     assert running.curves == {"loss": {1: 9, 2: 8}, "dev": {2: 5}}
 
 
+@pytest.mark.parametrize(
+    ("step", "acc", "found"),
+    [(r"(\d+)", r"(\S+)", 'acc finds "50%"'), (r"(\S+)", r"(\d+)", 'step finds "1/9"')],
+)
+def test_a_pattern_that_finds_no_number_says_what_it_found(task, step, acc, found):
+    patterns = {"step": f"s={step}", "acc": f"a={acc}", "loss": r"l=(\d+)"}
+    assert found in task(stdout="s=1/9 a=50% l=3\n", curves=patterns).curves
+
+
+def test_quoted_numbers_serve_as_steps_and_to_find_the_best_row(task):
+    log = lines({"step": "1", "dev": "9"}, {"step": "2", "dev": "10"}, {"step": "3", "dev": "8"})
+    written = task({"log.jsonl": log}, metrics={"file": "log.jsonl", "best": "max:dev"})
+    assert written.metrics == {"step": 2, "dev": 10}
+
+
+LOST = "step,loss\n1,9\n2,8\n3,7\n4,1\n"
+RESUMED = {1: 9, 2: 6, 3: 5}
+
+
+@pytest.mark.parametrize(
+    ("logs", "attempts", "expected"),
+    [
+        ({"0.csv": LOST + "2,6\n3,5\n"}, 2, RESUMED),
+        ({"0.csv": LOST, "1.csv": "step,loss\n2,6\n3,5\n"}, 2, RESUMED),
+        ({"0.csv": LOST + "2,6\n3,5\n"}, 1, RESUMED | {4: 1}),
+        ({"0.csv": LOST + "0,2\n"}, 2, {0: 2, 1: 9, 2: 8, 3: 7, 4: 1}),
+        ({"1.csv": "step,loss\n3,5\n4,1\n", "0.csv": LOST[:-8]}, 2, {1: 9, 2: 8, 3: 5, 4: 1}),
+    ],
+    ids=["one log", "a log each", "never resumed", "a lone validation", "ages of a copy"],
+)
+def test_steps_beyond_the_end_of_a_resumed_training_are_lost(task, logs, attempts, expected):
+    written = task(logs, metrics={"file": "*.csv", "best": "min:loss"}, attempts=attempts)
+    for age, name in enumerate(logs):
+        os.utime(written.dir / name, (age, age))
+    assert written.curves == {"loss": expected}
+    assert written.metrics["loss"] == min(expected.values())
+
+
+def test_so_are_those_in_standard_output(task):
+    patterns = {"step": r"^(\d),", "loss": r",(\d)"}
+    assert task(stdout=LOST + "2,6\n3,5\n", curves=patterns, attempts=2).curves == {"loss": RESUMED}
+
+
 def test_without_a_step_each_patterns_matches_are_counted(task):
     written = task(stdout="a=1\nb=2\na=3\nb=4", curves={"a": r"a=(\d)", "b": r"b=(\d)"})
     assert written.curves == {"a": {1: 1, 2: 3}, "b": {1: 2, 2: 4}}

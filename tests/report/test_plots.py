@@ -147,6 +147,7 @@ def test_pdf_and_png(study, tmp_path):
         ("acc", "add --x PARAMETER"),
         ("acc --x dept", 'did you mean "depth"?'),
         ("acc --x lang --log-x", "not all values of lang are positive"),
+        ("loss --x epoch", "curves: {file: LOG, step: epoch}"),
         ("loss -o a.jpg", "unknown format"),
         ("loss --width nan", "--width"),
         ("loss --ylim 2 1", "lower number first"),
@@ -164,6 +165,26 @@ def test_a_log_that_cannot_be_read_is_named_in_the_plot_and_on_the_page(stage):
     assert cause in staged.expgrid("plot", "loss", "-o", "a.pdf", code=1).err
     refresh_links_and_tables(staged.open())
     assert cause in (staged.root / "results/tables/report.html").read_text()
+
+
+def test_another_stages_unreadable_file_is_no_matter_for_a_curve(stage):
+    staged = stage()
+    staged.finish("train/*", '{"step": 1, "loss": 3}\n{"step": 2, "loss": 2}\n')
+    staged.finish("eval/*", '{"acc": 0.')
+    measurements = measured(staged)
+    assert learning_chart(measurements, "loss", measurements.grid.runs).notes == []
+
+
+def test_a_curve_in_quotes_is_drawn_once_the_grid_reports_it(stage):
+    grid = "experiments: {a: {}}\nstages: {train: {command: x}}\n"
+    staged = stage(grid)
+    staged.finish("*", '{"step": 1, "loss": "3.5"}\n{"step": 2, "loss": "2"}\n')
+    said = staged.expgrid("plot", "loss", "-o", "a.pdf", code=1).err
+    assert 'logged as text, like "3.5"; add it to report.metric' in said
+    staged.grid(grid + "report: {metric: loss}")
+    measurements = measured(staged)
+    (line,) = learning_chart(measurements, "loss", measurements.grid.runs).lines()
+    assert line.mean.tolist() == [3.5, 2]
 
 
 def test_text_stays_text_in_the_figure_and_on_the_page(stage):

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from expgrid.grid.metric_sources import CurvesFile, file_of
 from expgrid.plan.unit import Unit
-from expgrid.report.readers.content import Log
+from expgrid.report.metrics import numeric_keys
+from expgrid.report.readers.content import Log, as_number, is_number
 from expgrid.report.readers.files import Unreadable, matches
 from expgrid.report.readers.history import History, Series, read_history
 from expgrid.report.readers.standard_output import output_log
@@ -34,8 +35,10 @@ class Curves:
     by_metric: dict[str, Curve] = field(default_factory=dict)
     step_name: str = "step"
     """What the log calls its steps, such as epoch."""
+    texts: dict[str, str] = field(default_factory=dict)
+    """What the log has only text for, with its first value."""
     problem: str = ""
-    """Why there are none, with the name of the file."""
+    """Why some or all are absent, with the name of the file."""
 
 
 def read_curves(unit: Unit) -> Curves:
@@ -54,30 +57,42 @@ def read_curves(unit: Unit) -> Curves:
         return Curves(problem=str(error))
     except OSError as error:
         return Curves(problem=f"stdout.log cannot be read ({error.strerror})")
-    curves = Curves(dict(_numeric(history.series())), history.step_name or "step")
-    if source and unit.state == "done" and not curves.by_metric:
+    series = history.series()
+    for key in numeric_keys(unit) & series.keys():
+        series[key] = {step: as_number(value) for step, value in series[key].items()}
+    curves = Curves(dict(_numeric(series)), history.step_name or "step")
+    texts = {key: own for key, own in series.items() if own and key not in curves.by_metric}
+    curves.texts = {key: str(next(iter(own.values()))) for key, own in texts.items()}
+    if isinstance(source, dict) and texts:
+        key, text = next(iter(curves.texts.items()))
+        curves.problem = _no_number(key, text)
+    elif source and unit.state == "done" and not curves.by_metric:
         curves.problem = f"{file_of(source) or 'standard output'} holds no series of numbers"
     return curves
 
 
+def _no_number(key: str, text: object) -> str:
+    return f'the pattern for {key} finds "{text!s:.40}" in standard output, which is no number'
+
+
 def _from_metrics_file(unit: Unit) -> History:
-    pattern, folder = file_of(unit.task.stage.settings.metrics), unit.execution.out
+    pattern = file_of(unit.task.stage.settings.metrics)
     names = matches(unit, pattern) if pattern else []
-    is_done = unit.state == "done"
-    return read_history(folder, names, most_mib=_MOST_MIB, is_done=is_done, only_logs=True)
+    return read_history(unit, names, most_mib=_MOST_MIB, only_logs=True)
 
 
 def _from_files(unit: Unit, source: CurvesFile) -> History:
-    folder, is_done = unit.execution.out, unit.state == "done"
-    if not (names := matches(unit, source.file)) and is_done:
+    if not (names := matches(unit, source.file)) and unit.state == "done":
         raise Unreadable(f"{source.file.removeprefix('{dir}/')} is missing")
-    return read_history(folder, names, most_mib=_MOST_MIB, step=source.step, is_done=is_done)
+    return read_history(unit, names, most_mib=_MOST_MIB, step=source.step)
 
 
 def _from_patterns(unit: Unit, patterns: dict[str, str]) -> History:
-    history, log = History(), output_log(unit, patterns)
-    if step := Log({name: {} for name in patterns}).step_name():
-        history.add(log, step=log.step_name() or step)
+    history, log = History(is_resumed=len(unit.history) > 1), output_log(unit, patterns)
+    if step := log.step_name() or Log({name: {} for name in patterns}).step_name():
+        if (steps := log.columns.get(step, {}).values()) and not any(map(is_number, steps)):
+            raise Unreadable(_no_number(step, next(iter(steps))))
+        history.add(log, step=step)
     else:  # each metric's matches are counted by themselves
         for name, column in log.columns.items():
             history.add(Log({"": column}, prefix=name))

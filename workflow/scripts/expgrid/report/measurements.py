@@ -40,10 +40,7 @@ class Measurements:
         """`remark` is for every table to carry."""
         self.plan, self.grid, self.remark = plan, plan.grid, remark
         self.units_of = units_by_run(plan)
-        numbers = self.grid.file.report.numbers
-        self._measured = {
-            unit: read_metrics(unit, numbers) for unit in plan.units if _standing(unit) == "done"
-        }
+        self._measured = {u: read_metrics(u) for u in plan.units if _standing(u) == "done"}
         self.lineages = Lineages(plan)
         self.troubled = troubled_sources(plan.units)
         self.unread = {

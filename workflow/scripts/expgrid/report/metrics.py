@@ -11,7 +11,7 @@ from expgrid.errors import suggest
 from expgrid.grid.metric_sources import BestRow, file_of
 from expgrid.plan.unit import Unit
 from expgrid.report import conll
-from expgrid.report.readers.content import Metric, as_metric, is_number
+from expgrid.report.readers.content import Metric, as_metric, as_number, is_number
 from expgrid.report.readers.files import Unreadable, matches, read_file
 from expgrid.report.readers.history import read_history
 from expgrid.report.readers.standard_output import output_backwards
@@ -30,19 +30,22 @@ class Measured:
     is_malformed: bool = False
 
 
-def read_metrics(unit: Unit, numbers: Iterable[str] = ()) -> Measured:
-    """Quoted text stays text, except in the metrics that are named as `numbers`."""
+def read_metrics(unit: Unit) -> Measured:
     try:
         measured = _read(unit)
     except Unreadable as error:
         return Measured(problem=str(error), is_malformed=error.is_malformed)
     except OSError as error:
         return Measured(problem=f"stdout.log cannot be read ({error.strerror})")
-    for name in numbers:
-        for key in (name, name.removeprefix(f"{unit.task.stage.name}.")):
-            if isinstance(text := measured.values.get(key), str):
-                measured.values[key] = as_metric(text)
+    for key in numeric_keys(unit) & measured.values.keys():
+        measured.values[key] = as_number(measured.values[key])
     return measured
+
+
+def numeric_keys(unit: Unit) -> set[str]:
+    """Quoted text stays text, except under these, which the grid's `report` names."""
+    names = unit.task.file.report.numbers
+    return names | {name.removeprefix(f"{unit.task.stage.name}.") for name in names}
 
 
 def source_paths(unit: Unit) -> list[str]:
@@ -66,7 +69,7 @@ def _read(unit: Unit) -> Measured:
     pattern = source if isinstance(source, str) else source.file
     if names := matches(unit, pattern):
         if isinstance(source, BestRow):
-            return _from_best_row(folder, names, source)
+            return _from_best_row(unit, names, source)
         return _from_last_rows(folder, names[-1])
     if "metrics" in settings.model_fields_set:
         return Measured(problem=f"{pattern.removeprefix('{dir}/')} is missing")
@@ -86,16 +89,17 @@ def _torn(name: str) -> Unreadable:
     return Unreadable(f"{name} is malformed (its last line is cut short)", is_malformed=True)
 
 
-def _from_best_row(folder: str, names: list[str], source: BestRow) -> Measured:
+def _from_best_row(unit: Unit, names: list[str], source: BestRow) -> Measured:
     """Of all matches, since the best may be in an earlier slice's. Rows of one step are one."""
-    history = read_history(folder, names, most_mib=_MOST_MIB)
+    history = read_history(unit, names, most_mib=_MOST_MIB)
     if history.is_torn:
         raise _torn(names[-1])
     series = history.series()
     if source.metric not in series:
         remedy = suggest(source.metric, series)
         raise Unreadable(f'{names[-1]} has no "{source.metric}" to find the best row by; {remedy}')
-    scores = {step: score for step, score in series[source.metric].items() if is_number(score)}
+    series[source.metric] = logged = {s: as_number(v) for s, v in series[source.metric].items()}
+    scores = {step: score for step, score in logged.items() if is_number(score)}
     if not scores:
         raise Unreadable(f'{names[-1]} has no finite "{source.metric}" to find the best row by')
     best = (min if source.lower_is_better else max)(sorted(scores), key=scores.__getitem__)

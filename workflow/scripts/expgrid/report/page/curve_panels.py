@@ -10,7 +10,7 @@ from expgrid.errors import abridge
 from expgrid.report.curves import Numbers
 from expgrid.report.measurements import Measurements, Reporter
 from expgrid.report.plots.chart import MOST_LINES, Chart, Line, Style, spans_of
-from expgrid.report.plots.learning import LearningCurves, replicas_by_line
+from expgrid.report.plots.learning import LearningCurves, replicas_by_line, unread_note
 from expgrid.report.text import printable
 
 SIDE = 1000
@@ -76,7 +76,7 @@ def curves_section(measurements: Measurements) -> CurvesSection | None:
     curves = LearningCurves(measurements, lines, most_points=_MOST_POINTS, wants=wants)
     charts = curves.charts()
     names = sorted(charts, key=lambda name: (name not in main, "loss" not in name))
-    notes = [f"Not read: {abridge(curves.problems)}."] if curves.problems else []
+    notes = unread_note(curves.problems)
     if left_out := [name for name in curves.names.values() if name not in charts]:
         notes.append(f"Only in `expgrid plot`: {abridge(left_out, 8)}.")
     if not (charts or notes):

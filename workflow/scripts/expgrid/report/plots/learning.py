@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,8 +13,10 @@ from expgrid.grid.runs import Run
 from expgrid.plan.unit import Unit
 from expgrid.report.curves import Curves, read_curves
 from expgrid.report.measurements import Measurements, Reporter
+from expgrid.report.metrics import as_metric, is_number
 from expgrid.report.plots.averaging import average
 from expgrid.report.plots.chart import DIVERGED, Chart, panel_title
+from expgrid.report.text import printable
 
 Place = tuple[Reporter, str, str]
 """Who reports, the title of the panel and the label of the line."""
@@ -57,11 +59,16 @@ class LearningCurves:
         self._measurements, self._most_points, self._is_log_x = measurements, most_points, is_log_x
         self._drafts: dict[tuple[Reporter, str], _Draft] = {}
         self._seen: dict[tuple[Reporter, str], None] = {}
-        self.problems: list[str] = []
+        self.texts: dict[str, str] = {}
+        """What logs have only text for, with an example."""
+        self.problems: dict[str, Reporter] = {}
         """Each task whose curves could not be read, with the file and the cause."""
         for (reporter, title, label), units in lines.items():
             read = {unit: read_curves(unit) for unit in units}
-            self.problems += [f"{unit}: {own.problem}" for unit, own in read.items() if own.problem]
+            for unit, own in read.items():
+                self.texts |= own.texts
+                if own.problem:
+                    self.problems[f"{unit}: {own.problem}"] = reporter
             for key in dict.fromkeys(key for own in read.values() for key in own.by_metric):
                 self._seen[reporter, key] = None
                 if wants(reporter, key):
@@ -117,20 +124,27 @@ def learning_chart(
         wants=lambda reporter, key: typed in (key, f"{reporter}.{key}"),
         is_log_x=is_log_x,
     )
-    unread = [f"Not read: {abridge(curves.problems)}."] if curves.problems else []
     if not (charts := curves.charts()):
-        remedy = _remedy(measurements, typed, list(curves.names.values()))
-        raise UserError("\n".join([f'no task has a curve of "{typed}"; {remedy}', *unread]))
+        absence = f'no task has a curve of "{typed}"; {_remedy(measurements, typed, curves)}'
+        raise UserError("\n".join(map(printable, [absence, *unread_note(curves.problems)])))
     if len(charts) > 1 and typed not in charts:
         raise UserError(f'several stages have "{typed}"; write one of: {abridge(charts, 8)}')
-    chart = charts.get(typed) or next(iter(charts.values()))
-    chart.notes += unread
-    return chart
+    name = typed if typed in charts else next(iter(charts))
+    drawn = {reporter for (reporter, _), own in curves.names.items() if own == name}
+    charts[name].notes += unread_note([p for p, r in curves.problems.items() if r in drawn])
+    return charts[name]
 
 
-def _remedy(measurements: Measurements, typed: str, known: list[str]) -> str:
+def unread_note(problems: Collection[str]) -> list[str]:
+    return [f"Not read: {abridge(problems)}."] if problems else []
+
+
+def _remedy(measurements: Measurements, typed: str, curves: LearningCurves) -> str:
+    if (text := curves.texts.get(typed)) is not None:
+        hint = "; add it to report.metric to read it as a number" * is_number(as_metric(text))
+        return f'it is logged as text, like "{text:.40}"{hint}'
     if typed in measurements.metrics and typed not in measurements.awaited:
         return "to draw its final value against a parameter, add --x PARAMETER"
-    if known:
+    if known := list(curves.names.values()):
         return suggest(typed, known)
     return "wait for one to log it, or name the log in its stage, like curves: log.jsonl"

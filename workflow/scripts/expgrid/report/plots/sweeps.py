@@ -12,6 +12,7 @@ from expgrid.grid.runs import Run, sweep_keys, value_text
 from expgrid.report.measurements import Measurements
 from expgrid.report.metrics import as_metric, is_number
 from expgrid.report.plots.chart import DIVERGED, Chart, Line, panel_title
+from expgrid.report.readers.content import STEP_NAMES
 from expgrid.report.results import parameters
 from expgrid.report.samples import Sample, take_samples
 
@@ -19,9 +20,9 @@ from expgrid.report.samples import Sample, take_samples
 def sweep_chart(
     measurements: Measurements, typed: str, x: str, runs: Sequence[Run], is_log_x: bool | None
 ) -> Chart:
+    settings = _settings(measurements, x, runs)
     metric, grid = measurements.find(typed, "METRIC"), measurements.grid
     per = grid.stages[measurements.metrics[metric][0].stage].per
-    settings = _settings(measurements, x, runs)
     axes = [axis for axis in grid.file.axes if axis in per and axis != x]
     groups: dict[tuple[str, str, str | None], list[Run]] = defaultdict(list)
     for run in runs:
@@ -44,9 +45,8 @@ def sweep_chart(
     for (title, label, value), sample in zip(groups, samples, strict=True):
         lines[title, label][None if value is None else positions[value]] = sample
         if sample.note:
-            remarks[sample.note].append(
-                " ".join(filter(None, (label, title, value and f"{x}={value}")))
-            )
+            name = f"{label} {x}={value}" if value else label
+            remarks[sample.note].append(f"{name} ({title})" if title else name)
     for (title, label), points in lines.items():
         if any(sample.values for sample in points.values()):
             chart.panels.setdefault(title, {})[label] = _line(points)
@@ -62,7 +62,10 @@ def _settings(measurements: Measurements, x: str, runs: Sequence[Run]) -> dict[R
         for run, params in zip(grid.runs, parameters(measurements), strict=True)
     }
     if x not in (known := dict.fromkeys(key for run in runs for key in every[run])):
-        raise UserError(f'--x: "{x}" is no parameter or axis of these runs; {suggest(x, known)}')
+        remedy = suggest(x, known)
+        if x in STEP_NAMES:
+            remedy = f"for a curve, drop --x and give its stage curves: {{file: LOG, step: {x}}}"
+        raise UserError(f'--x: "{x}" is no parameter or axis of these runs; {remedy}')
     return {run: every[run].get(x) for run in runs}
 
 

@@ -76,5 +76,10 @@ def as_metric(text: str) -> Metric:
     return int(text) if text.lstrip("+-").isdigit() and len(text) < 16 else float(text)
 
 
+def as_number(value: Metric) -> Metric:
+    """For a value that is meant as a number, though it may be in quotes."""
+    return as_metric(value) if isinstance(value, str) else value
+
+
 def is_number(value: Metric | None) -> TypeGuard[float]:
     return isinstance(value, int | float) and math.isfinite(value)

@@ -42,9 +42,13 @@ def matches(unit: Unit, pattern: str) -> list[str]:
     for name in glob.iglob(pattern, root_dir=folder, recursive=True):
         with suppress(FileNotFoundError):  # an old checkpoint, deleted just now
             if not stat.S_ISDIR((info := os.stat(f"{folder}/{name}")).st_mode):
-                padded = re.sub(r"\d+", lambda number: number[0].zfill(20), name)
-                ages[name] = min(info.st_mtime, latest), padded
+                ages[name] = min(info.st_mtime, latest), by_numbers(name)
     return sorted(ages, key=ages.__getitem__)
+
+
+def by_numbers(name: str) -> str:
+    """A key for sorting."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def read_file(folder: str, name: str, *, most_mib: int, is_whole: bool = True) -> Content:
