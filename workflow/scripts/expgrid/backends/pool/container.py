@@ -33,7 +33,7 @@ from expgrid.store.record_schema import TaskFile
 PREFIX = "expgrid-"
 REMOVAL_DELAY_SECONDS = 2  # Docker is just then starting the next task on the same GPU
 LOCK_SECONDS = 30
-_UNREADABLE_SECONDS = 60  # for the ending of a container that has exited with 0
+_UNREADABLE_SECONDS = 60  # for a disk that falters just as a container's ending is read
 # The same lock as that of tasks launched on the host itself. It lasts until the session ends.
 LOCK = f"""
 [ -d "$claims" ] || mkdir -m 1777 "$claims" 2>/dev/null
@@ -141,11 +141,13 @@ fi"""
         fields = "{{.State.Status}} {{.State.ExitCode}} {{.State.OOMKilled}}"
         # A start that we did not see through may be under way.
         await_start = "" if has_started else 'flock -s "$claims" true 2>/dev/null'
+        folder = quote_path(self._on_host(self._folder))
         return f"""
 {await_start}
 code=$(docker wait {self._name} 2>/dev/null)
 tries={0 if self._settings["mirror"] else _UNREADABLE_SECONDS}
-until ending=$(cat {self._trace_on_host}.ending 2>/dev/null) || [ "$code" != 0 ]; do
+until ending=$(cat {self._trace_on_host}.ending 2>/dev/null) ||
+    {{ [ "$code" != 0 ] && cat {folder}/command.sh >/dev/null 2>&1; }}; do
     [ $((tries -= 1)) -ge 0 ] && sleep 1 || break
 done
 if [ "$code $ending" = "0 exit 0" ]; then
