@@ -21,6 +21,7 @@ from expgrid.control.dispatcher import Dispatcher
 from expgrid.control.display import Display
 from expgrid.control.preparation import Preparer
 from expgrid.control.rerouter import Rerouter
+from expgrid.errors import UserError
 from expgrid.plan.inventory import take_inventory
 from expgrid.store import files, lateness, lease, processes
 from expgrid.store.execution import Execution
@@ -134,9 +135,23 @@ def test_a_new_launch_waits_for_a_late_record_and_status_does_not_call_it_lost(j
     assert found.state == "done"
 
 
-def test_a_new_launch_reads_a_record_that_looks_torn_again(job):
+def test_a_new_launch_takes_no_absent_mount_for_an_empty_folder(tmp_path):
+    with pytest.raises(UserError, match="went away as it was read"):
+        take_inventory(Store(tmp_path), on_wait=print)
+
+
+def test_a_record_that_looks_torn_at_a_second_reading_is_as_it_was(job):
+    job.show(job.done)
+    (found,) = take_inventory(job.store).values()
+    os.truncate(job.execution.file("record.json"), 100)
+    assert found.reread().state == "done"
+
+
+@pytest.mark.parametrize("is_stamped", [True, False])
+def test_a_new_launch_reads_a_record_that_looks_torn_again(job, is_stamped):
     job.execution.save_submission(None)
-    job.execution.stamp()
+    if is_stamped:
+        job.execution.stamp()
     files.write_text(job.execution.file("record.json"), json.dumps(job.done)[:100])
     (found,) = take_inventory(job.store, on_wait=lambda _: job.show(job.done)).values()
     assert found.state == "done"

@@ -12,10 +12,10 @@ from expgrid.backends.answers import JobStatus, Submitted
 from expgrid.backends.endings import ending_of
 from expgrid.backends.last_words import LastWords
 from expgrid.backends.queries import query_all
-from expgrid.errors import abridge
+from expgrid.errors import UserError, abridge
 from expgrid.plan.summary import AttemptSummary, Summary, read_summary
 from expgrid.store import files
-from expgrid.store.execution import STAMP, Execution
+from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
 from expgrid.store.lateness import file_delay
 from expgrid.store.lease import BEAT_SECONDS, Lease
@@ -54,7 +54,7 @@ class ExecutionState:
         return f"{stage}/{self.summary.name}" if self.summary else self.execution.key
 
     def reread(self) -> ExecutionState:
-        return _observe(_as_recorded(self.execution), None)
+        return _observe(_read_again(self), None)
 
     def read(self) -> tuple[str, ...] | None:
         """The executions that it needs, if that can still be told."""
@@ -71,8 +71,11 @@ def take_inventory(
 
     Without that it asks each scheduler at most once.
     """
+    if on_wait:
+        _require_mount(store)
     inventory = {execution.key: _as_recorded(execution) for execution in store.executions()}
     if on_wait:
+        _require_mount(store)
         _await_torn_records(inventory, on_wait)
     unfinished = [found for found in inventory.values() if found.is_live or not found.summary]
     submissions = [(f.execution, s) for f in unfinished if (s := f.execution.submission())]
@@ -83,6 +86,12 @@ def take_inventory(
     for found in unfinished:
         inventory[found.execution.key] = _observe(found, jobs.get(found.execution.key))
     return inventory
+
+
+def _require_mount(store: Store) -> None:
+    """Without it, all would look undone. The launch's own lease is in this folder."""
+    if not files.exists(store.private):
+        raise UserError(f"{store.results} went away as it was read; launch again when it is back")
 
 
 def _ask(
@@ -119,12 +128,9 @@ def _looks_recent(store: Store, execution: Execution, submission: Submission) ->
 def _await_torn_records(
     inventory: dict[str, ExecutionState], on_wait: Callable[[str], None]
 ) -> None:
-    """A size from a cache can make the record of a finished task look cut short."""
-    torn = [
-        found.execution
-        for found in inventory.values()
-        if not found.summary and found.execution.has("record.json") and found.execution.has(STAMP)
-    ]
+    """A cached size can cut a record short. To believe it would rerun all that read the task."""
+    unread = (found.execution for found in inventory.values() if not found.summary)
+    torn = [execution for execution in unread if execution.has("record.json")]
     if torn:
         on_wait(f"Reading {abridge([e.key for e in torn])} again, whose record.json looks torn.")
         once_it_shows(lambda: all(e.record() for e in torn), max(map(file_delay, torn)))
@@ -142,6 +148,12 @@ def _as_recorded(execution: Execution) -> ExecutionState:
     )
 
 
+def _read_again(found: ExecutionState) -> ExecutionState:
+    """A record that was whole a moment ago has not been torn since."""
+    again = _as_recorded(found.execution)
+    return found if found.summary and not again.summary else again
+
+
 def _observe(found: ExecutionState, job: JobStatus | None) -> ExecutionState:
     execution = found.execution
     if job is not None and job.state != "ended":
@@ -154,7 +166,7 @@ def _observe(found: ExecutionState, job: JobStatus | None) -> ExecutionState:
     elif presence == "alive":
         found.state, found.reason = found.state if found.summary else "running", None
     else:
-        found = _as_recorded(execution)  # it may have finished just now
+        found = _read_again(found)  # it may have finished just now
         if found.is_live and (record := execution.record()):
             _foresee_verdict(found, record, job)
     return found
