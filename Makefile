@@ -1,18 +1,23 @@
 # Every target sets up .venv first. It needs Python 3.11 or newer, and no root.
 PYTHON ?= python3
 VENV := .venv
+LAUNCH_TESTS := launch chaos
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-oldest test-code test-trainers test-clusters test-snapshots chaos chaos-short bench lint format pictures schemas bytecode
+.PHONY: demo test test-launch test-oldest test-code test-trainers test-clusters test-snapshots chaos chaos-short bench lint format pictures schemas bytecode
 
 demo: $(VENV)/.installed bytecode
 	$(VENV)/bin/snakemake
 	$(VENV)/bin/expgrid table
 
 test: $(VENV)/.installed-test bytecode
-	$(VENV)/bin/pytest -n 3 --dist worksteal $(addprefix --ignore=tests/,code importers trainers)
+	$(VENV)/bin/pytest -n 3 --dist worksteal $(addprefix --ignore=tests/,$(LAUNCH_TESTS) code importers trainers)
 
-# Tracking, snapshots, inputs, defaults and importers, which would take `make test` past five minutes.
+# The suites that start the most launches, which would take `make test` past five minutes.
+test-launch: $(VENV)/.installed-test bytecode
+	$(VENV)/bin/pytest -n 3 --dist worksteal $(addprefix tests/,$(LAUNCH_TESTS))
+
+# Likewise tracking, snapshots, inputs, defaults and importers.
 test-code: $(VENV)/.installed-test bytecode
 	$(VENV)/bin/pytest -n 3 --dist worksteal tests/code tests/importers
 

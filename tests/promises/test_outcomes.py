@@ -1,8 +1,11 @@
 """Promises 4, 5 and 7: nothing is deleted, done means done, one failure stops little."""
 
+import pytest
+
 from harness import wait_for
 
 
+@pytest.mark.brief
 def test_each_failure_is_named_and_stops_only_what_needs_it(project):
     project.grid(r"""
         experiments:
@@ -63,6 +66,7 @@ def test_memory_doubles_after_oom_alone_and_a_timeout_gets_a_slice(project):
     assert [a["outcome"] for a in project.record("train/slow.0")["history"]] == ["timeout", "done"]
 
 
+@pytest.mark.brief
 def test_slices_warn_continue_in_the_same_folder_and_run_out(project):
     project.grid(f"""
         experiments: {{endless: {{}}}}

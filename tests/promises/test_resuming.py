@@ -6,6 +6,8 @@ Every back end runs the tests of this folder.
 import shutil
 import signal
 
+import pytest
+
 from harness import wait_for
 
 TWO_RUNS = """
@@ -23,6 +25,7 @@ TWO_RUNS = """
 EACH_ONCE = ["a.es.0", "a.eu.0", "eval:a.es.0", "eval:a.eu.0"]
 
 
+@pytest.mark.brief
 def test_live_work_is_adopted_and_work_that_ended_meanwhile_counts(project):
     project.grid(TWO_RUNS)
     first = project.start()
@@ -82,6 +85,7 @@ def test_ctrl_c_stops_local_tasks_and_leaves_submitted_ones(project):
     assert len(project.table("runs")) == 2
 
 
+@pytest.mark.brief
 def test_cancel_stops_the_launch_and_its_tasks_and_the_next_launch_continues(project):
     project.grid(TWO_RUNS)
     launch = project.start()
