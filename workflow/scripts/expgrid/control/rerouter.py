@@ -103,7 +103,8 @@ class Rerouter:
     def ended(self, execution: Execution, is_done: bool) -> None:
         followed = self._followed[execution.key]
         followed.itinerary.ended()
-        if is_done or not followed.itinerary.doubtful_failures():
+        is_doubtful = not is_done and followed.itinerary.doubtful_failures()
+        if not is_doubtful or _runs_again_anyway(followed.itinerary.unit):
             self._release(followed, is_done)
             return
         followed.held_since, followed.is_shown_as_failed = time.monotonic(), True
@@ -214,6 +215,12 @@ class Rerouter:
     def _is_idle(self) -> bool:
         has_settled = time.monotonic() - self._last_release > _NEXT_UNIT_SECONDS
         return has_settled and len(self._held()) == len(self._followed)
+
+
+def _runs_again_anyway(unit: Unit) -> bool:
+    with suppress(OSError, UserError):
+        return unit.had_failed_unseen(unit.execution.required_record())
+    return False
 
 
 def _failed_unseen(execution: Execution, submission: Submission, job: JobStatus) -> bool:
