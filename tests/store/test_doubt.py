@@ -157,6 +157,20 @@ def test_a_new_launch_reads_a_record_that_looks_torn_again(job, is_stamped):
     assert found.state == "done"
 
 
+def test_gc_deletes_nothing_for_a_record_that_only_looks_torn(project, monkeypatch):
+    project.grid(
+        "{experiments: {a: {}}, stages: {train: {command: TRACE}, eval: {command: TRACE}}}"
+    )
+    project.snakemake()
+    path, evaluated = project.root / "results/train/a.0/record.json", project.dir("eval/a.0")
+    whole = path.read_text()
+    path.write_text(whole[:100])
+    monkeypatch.setattr("expgrid.cli.gc.say", lambda _: path.write_text(whole))
+    project.expgrid("gc", "--yes")
+    assert evaluated.exists()
+    assert set(project.states().values()) == {"done"}
+
+
 def test_cancel_leaves_a_job_that_has_finished_unseen_done(job, queue):
     with ThreadPoolExecutor() as pool:
         cancelling = pool.submit(cancel, [job.execution])

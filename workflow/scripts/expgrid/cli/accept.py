@@ -7,6 +7,7 @@ from contextlib import nullcontext
 
 from expgrid.backends.registry import THIS_MACHINE, backend_named
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
+from expgrid.control.console import say
 from expgrid.control.preparation import Preparer
 from expgrid.errors import abridge
 from expgrid.grid.versions import command_digest
@@ -33,7 +34,7 @@ def run(arguments: Namespace) -> None:
     project = open_project(arguments)
     harmless = set(chosen_tasks(project, arguments))
     with nullcontext() if arguments.dry_run else launch_lock(project.store):
-        plan = project.plan()
+        plan = project.plan(on_wait=None if arguments.dry_run else say)
         # Whoever follows the advice on outdated results does not mean a changed parameter too.
         is_about_code = bool(plan.code.outdated) and not arguments.patterns
         passed_over: list[Unit] = []

@@ -11,6 +11,7 @@ from functools import partial
 from expgrid.cli.common import add_project_options, open_project
 from expgrid.cli.ownership import Bystander, add_foreign_option
 from expgrid.control import code_policy
+from expgrid.control.console import say
 from expgrid.errors import UserError, abridge
 from expgrid.grid.tasks import Task
 from expgrid.plan.changes import if_accepted
@@ -59,7 +60,8 @@ def run(arguments: Namespace) -> None:
         print(f"You may not write in {os.path.relpath(project.store.results)}, so nothing goes.")
         arguments.yes = False
     with launch_lock(project.store) if arguments.yes else nullcontext():
-        plans = plans_sharing(project.plan(), lambda text: print(f"warning: {printable(text)}"))
+        own = project.plan(on_wait=say if arguments.yes else None)
+        plans = plans_sharing(own, lambda text: print(f"warning: {printable(text)}"))
         bystander = Bystander(plans[0].owners, arguments)
         if arguments.outputs:
             summary = _prune(project, plans, bystander, arguments)

@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
 from expgrid.cli.ownership import Bystander, add_foreign_option
 from expgrid.control import lost_outputs
+from expgrid.control.console import say
 from expgrid.control.preparation import Preparer
 from expgrid.errors import UserError, abridge
 from expgrid.plan.plan import Plan
@@ -27,7 +28,7 @@ def run(arguments: Namespace) -> None:
     project = open_project(arguments)
     tasks = chosen_tasks(project, arguments)
     with launch_lock(project.store):
-        plan = project.plan()
+        plan = project.plan(on_wait=say)
         Preparer(project, plan).replace_lost_records()
         chosen = list(dict.fromkeys(map(plan.unit, tasks)))
         named = (

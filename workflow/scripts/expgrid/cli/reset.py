@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
 from expgrid.cli.ownership import Bystander, add_foreign_option
+from expgrid.control.console import say
 from expgrid.errors import UserError
 from expgrid.plan.plan import Plan
 from expgrid.plan.unit import Unit
@@ -30,7 +31,7 @@ def run(arguments: Namespace) -> None:
     project = open_project(arguments)
     tasks = chosen_tasks(project, arguments)
     with launch_lock(project.store):
-        before = project.plan()
+        before = project.plan(on_wait=say)
         units = dict.fromkeys(
             before.unit(member) for task in tasks for member in task.team or [task]
         )

@@ -79,5 +79,7 @@ class Project:
         return take_inventory(self.store, ask_schedulers=ask_schedulers, on_wait=on_wait)
 
     @gc_paused()
-    def plan(self, *, ask_schedulers: bool = True) -> Plan:
-        return Plan(self.grid, self.inventory(ask_schedulers=ask_schedulers))
+    def plan(
+        self, *, ask_schedulers: bool = True, on_wait: Callable[[str], None] | None = None
+    ) -> Plan:
+        return Plan(self.grid, self.inventory(ask_schedulers=ask_schedulers, on_wait=on_wait))
