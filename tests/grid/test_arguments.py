@@ -149,7 +149,7 @@ def test_joined_forms_can_be_escaped_and_take_no_space(tmp_path):
         load(tmp_path, grid_of("go {args:equals, dashes}"))
 
 
-@pytest.mark.parametrize("name", YIELDING_PLACES)
+@pytest.mark.parametrize("name", [name for name in YIELDING_PLACES if name != "previous"])
 def test_its_value_is_left_to_the_runner_and_out_of_the_version(tmp_path, name):
     text = grid_of(f"go {{{name}}}")
     assert scripts(load(tmp_path, text)) == {"train/a.0": f'go "${{{SET_BY_RUNNER[name]}}}"'}

@@ -57,6 +57,11 @@ class Results:
         return frames.tasks_frame(self._plan)
 
     @cached_property
+    def trials(self) -> pd.DataFrame:
+        """A row per trial of each search and rung, with its values, `score` and `is_winner`."""
+        return frames.trials_frame(self._plan)
+
+    @cached_property
     def curves(self) -> pd.DataFrame:
         """In long form: the run's coordinates, `run`, `stage`, `task`, `step`, `metric`, `value`.
 

@@ -14,6 +14,7 @@ from expgrid.grid.tasks import Task
 from expgrid.plan.plan import Plan
 from expgrid.plan.selection import split_patterns
 from expgrid.plan.unit import Unit
+from expgrid.report.dag.choices import with_choices
 from expgrid.report.dag.drawing import as_dot, as_mermaid, as_picture
 from expgrid.report.dag.fold import fitting_coordinates, fold
 
@@ -59,13 +60,13 @@ def run(arguments: Namespace) -> None:
         raise UserError(f"a terminal cannot show {kind.upper()}; add -o dag.{kind}")
     project = open_project(arguments)
     tasks = chosen_tasks(project, arguments)
-    if not (units := _with_needs(project.plan(), tasks)):
+    if not (units := _with_needs(plan := project.plan(), tasks)):
         raise UserError("no task matches both TASKS and --config select; leave one out")
     if arguments.by is not None:
         by: Sequence[str] | None = _coordinates(project.grid, arguments.by)
     else:
         by = None if arguments.unfold else fitting_coordinates(project.grid, units)
-    nodes = fold(units, by, project.resources)
+    nodes = with_choices(plan, fold(units, by, project.resources))
     as_text = {"dot": as_dot, "mermaid": as_mermaid}.get(kind)
     content = as_text(nodes).encode() if as_text else as_picture(nodes, kind)
     if output:

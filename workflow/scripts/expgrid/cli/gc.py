@@ -18,6 +18,7 @@ from expgrid.plan.changes import if_accepted
 from expgrid.plan.inventory import ExecutionState
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
+from expgrid.plan.searched import kept_for_searches, of_open_searches
 from expgrid.plan.selection import select_tasks
 from expgrid.plan.sharing import plans_sharing, with_upstream
 from expgrid.plan.unused_code import unused_code
@@ -116,7 +117,7 @@ def _garbage(
         for key, found in plan.inventory.items()
         if found.is_live or (key not in used and not bystander.may_touch(found.execution))
     ]
-    used |= with_upstream(plan, stays)
+    used |= with_upstream(plan, [*stays, *(key for own in plans for key in kept_for_searches(own))])
     waiting = {item.before.execution.key for own in plans for item in if_accepted(own)[1]} - used
     used |= waiting if keeps_unaccepted else set()
     return [found for key, found in plan.inventory.items() if key not in used], len(waiting)
@@ -155,6 +156,7 @@ def _still_needed(project: Project, plans: list[Plan], bystander: Bystander) -> 
         # As a launch would plan it, with what follows from the tasks that it runs again.
         ahead = Plan(own.grid, own.inventory, partial(_is_among, outdated)) if outdated else own
         readers += (key for unit in ahead.units if unit.state != "done" for key in unit.read())
+        readers += of_open_searches(own)
     for key, found in plan.inventory.items():
         if found.is_live or (found.state != "done" and not bystander.is_ours(found.execution)):
             readers.append(key)

@@ -17,7 +17,9 @@ from expgrid.report.methods import document
 from expgrid.report.methods.compute import compute
 from expgrid.report.methods.design import Design
 from expgrid.report.methods.outcomes import outcomes
+from expgrid.report.methods.searches import searches
 from expgrid.report.methods.software import software
+from expgrid.report.searches import searches_among
 from expgrid.report.tables.pivot import Pivot
 from expgrid.report.tables.request import make_requests
 from expgrid.report.terminal import standard_output
@@ -49,6 +51,7 @@ def run(arguments: Namespace) -> None:
     parts = [
         design.shape(),
         design.values(_picking_table(measurements, runs, arguments.select_on)),
+        searches(searches_among(plan, project.selected_runs)),
         design.seeds(),
         outcomes(measurements, runs, units),
         compute(plan, units),

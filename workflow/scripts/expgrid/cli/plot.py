@@ -17,6 +17,8 @@ from expgrid.report.plots.chart import MOST_LINES, Chart
 from expgrid.report.plots.drawing import COLUMN_INCHES, FORMATS, PAGE_INCHES, Look, render
 from expgrid.report.plots.learning import learning_chart
 from expgrid.report.plots.sweeps import sweep_chart
+from expgrid.report.plots.trials import trials_chart
+from expgrid.report.searches import searches_among
 from expgrid.report.text import printable
 
 _MOST_PANELS = 60
@@ -81,6 +83,10 @@ def _chart(arguments: Namespace) -> Chart:
         _note(note)
     if arguments.x is None:
         return learning_chart(measurements, arguments.metric, runs, is_log_x=bool(arguments.log_x))
+    selected = searches_among(plan, project.selected_runs)
+    searches = [own for own in selected if arguments.x in own.tune.keys]
+    if searches:
+        return trials_chart(measurements, arguments.metric, arguments.x, searches, arguments.log_x)
     return sweep_chart(measurements, arguments.metric, arguments.x, runs, arguments.log_x)
 
 

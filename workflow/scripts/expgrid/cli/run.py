@@ -45,6 +45,8 @@ def run(arguments: Namespace) -> int:
         raise UserError("name one task, as in: expgrid run train/mlp.es.0 --set epochs=1")
     project = open_project(arguments)
     task = ChangedTask(_the_one_task(project, arguments), arguments.set)
+    if task.is_undecided:
+        raise UserError(f"{task} has no values until its search has chosen; name a trial instead")
     plan = project.plan(ask_schedulers=False)
     _require_needs(plan, task, arguments)
     if refusal := lost_outputs.refusal(project, plan.unit(task).needs):

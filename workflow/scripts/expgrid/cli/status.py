@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 
 from expgrid.cli.common import add_patterns, add_project_options, chosen_tasks, open_project
 from expgrid.gc_pause import gc_paused
+from expgrid.grid.model import Resources
 from expgrid.grid.tasks import Task
 from expgrid.plan.plan import Plan
 from expgrid.report.status import status_rows
@@ -24,13 +26,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    def look() -> tuple[Plan, list[Task]]:
+    def look() -> tuple[Plan, list[Task], Callable[[Task], Resources]]:
         project = open_project(arguments)
         tasks = chosen_tasks(project, arguments)
-        return project.plan(), tasks
+        return project.plan(), tasks, project.resources
 
     if arguments.json:
-        print("[" + ",\n ".join(map(json.dumps, status_rows(*look()))) + "]")
+        print("[" + ",\n ".join(map(json.dumps, status_rows(*look()[:2]))) + "]")
         return
     # Scripts that poll with --json are spared the import of Rich.
     from expgrid.report.overview.screen import ROOMS, Room, Screen

@@ -19,6 +19,7 @@ from expgrid.report.tables.latex import as_latex
 from expgrid.report.tables.pivot import Pivot
 from expgrid.report.tables.plain_formats import as_markdown, as_text
 from expgrid.report.tables.request import make_requests
+from expgrid.report.tables.search_notes import search_notes
 from expgrid.report.terminal import print_lines, standard_output
 from expgrid.report.text import printable
 
@@ -105,6 +106,8 @@ def _print(pivots: list[Pivot], arguments: Namespace) -> None:
                 f"warning: {printable(note.lstrip(''.join(MARKS)).strip())}",
                 file=sys.stderr,
             )
+        for note in dict.fromkeys(note for pivot in pivots for note in search_notes(pivot)):
+            print(f"note: {printable(note)}", file=sys.stderr)
         return
     table = lay_out(pivots, digits=arguments.digits, transpose=arguments.transpose)
     if arguments.format == "text":

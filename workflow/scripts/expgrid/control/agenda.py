@@ -14,6 +14,8 @@ from expgrid.control import code_policy, teams
 from expgrid.control.console import say
 from expgrid.control.invocation import Invocation
 from expgrid.control.preparation import Preparer
+from expgrid.control.scoring import failures, take_scores
+from expgrid.control.search_watch import SearchWatch
 from expgrid.gc_pause import gc_paused
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import ExecutionState
@@ -34,8 +36,12 @@ class Agenda:
         invocation: Invocation,
         earlier: Plan | None = None,
         in_hand: Collection[str] = (),
+        given_up: Collection[str] = (),
     ) -> None:
-        """To plan again, give the `earlier` plan, and the ids of the executions begun since."""
+        """To plan again, give the `earlier` plan, and the ids of the executions begun since.
+
+        `given_up` are those among them that have failed.
+        """
         self.project, self.invocation = project, invocation
         self.backend = backend_named(invocation.backend)
         owners = Owners(project.store, project.root)
@@ -49,18 +55,13 @@ class Agenda:
             CodeArchive(project.store.results).add_missing_spares()
         self.outdated: Collection[str] = ()
         """The versions that run again because their code has changed."""
-        is_forced = self._is_forced if invocation.forced_stages and not earlier else None
-        self.plan = Plan(project.grid, inventory, is_forced, earlier)
-        if invocation.is_real or invocation.is_dry_run:
-            # What comes back in one stage decides what can in the next.
-            for _ in () if earlier or invocation.forced_stages else project.grid.stages:
-                if not code_policy.bring_back(self.plan, is_real=invocation.is_real):
-                    break
-                self.plan = Plan(project.grid, inventory)
-            self.outdated = () if earlier else code_policy.to_rerun(project, self.plan)
-            if self.outdated:
-                self.plan = Plan(project.grid, inventory, self._is_forced)
-            teams.reopen_workers(self.plan, is_real=invocation.is_real)
+        self._make_plan(inventory, earlier)
+        while take_scores(self.plan, self._hopeless(given_up)):
+            if invocation.is_real:
+                project.grid.pin()
+            project.forget_tasks()
+            self._make_plan(inventory, earlier)
+        self.watch_searches(given_up)
         if project.selected_runs is not None:
             for unit in self.plan.units:  # of equals, a selected task lends its name and resources
                 unit.tasks.sort(key=lambda task: not project.is_selected(task))
@@ -69,6 +70,9 @@ class Agenda:
         self.preparer = Preparer(project, self.plan)
         if invocation.is_real:
             self.preparer.replace_lost_records()
+
+    def watch_searches(self, given_up: Collection[str], finished: Collection[str] = ()) -> None:
+        self.searches = SearchWatch(self.plan, self._hopeless(given_up), finished)
 
     def backend_of(self, unit: Unit) -> Backend:
         return backend_named(THIS_MACHINE) if unit.task.stage.settings.local else self.backend
@@ -107,6 +111,26 @@ class Agenda:
                 is_outdated = (version := unit.task.version) in self.outdated
                 self.project.store.retire(found.execution, version, is_outdated=is_outdated)
 
+    def _make_plan(self, inventory: dict[str, ExecutionState], earlier: Plan | None) -> None:
+        project, invocation = self.project, self.invocation
+        self.outdated = ()
+        is_forced = self._is_forced if invocation.forced_stages and not earlier else None
+        self.plan: Plan = Plan(project.grid, inventory, is_forced, earlier)
+        if invocation.is_real or invocation.is_dry_run:
+            # What comes back in one stage decides what can in the next.
+            for _ in () if earlier or invocation.forced_stages else project.grid.stages:
+                if not code_policy.bring_back(self.plan, is_real=invocation.is_real):
+                    break
+                self.plan = Plan(project.grid, inventory)
+            self.outdated = () if earlier else code_policy.to_rerun(project, self.plan)
+            if self.outdated:
+                self.plan = Plan(project.grid, inventory, self._is_forced)
+            teams.reopen_workers(self.plan, is_real=invocation.is_real)
+
+    def _hopeless(self, given_up: Collection[str]) -> Collection[str]:
+        """A launch that leaves at once never sees a trial fail, so it goes by the last launch."""
+        return failures(self.plan) if self.invocation.chains_jobs else given_up
+
     def _is_forced(self, task: Task) -> bool:
         stages = self.invocation.forced_stages
         return task.version in self.outdated or any(
@@ -121,6 +145,7 @@ class Agenda:
         for unit in self.plan.units:
             pending = [need for need in unit.needs if need.state != "done"]
             is_reachable = all(need in wanted for need in pending)
+            is_reachable &= not (self.invocation.chains_jobs and self.searches.is_held(unit))
             if self.invocation.chains_jobs and unit.task.stage.settings.local:
                 # Nobody will be here to run it when a submitted task ends.
                 is_reachable &= all(need.task.stage.settings.local for need in pending)

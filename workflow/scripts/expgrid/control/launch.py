@@ -25,6 +25,7 @@ from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
 from expgrid.report import freshness
 from expgrid.report.links_and_tables import refresh_links_and_tables
+from expgrid.report.searches import closing_lines, searches_among
 from expgrid.report.text import printable
 from expgrid.runner.code.workdir import drop_revived_paths
 from expgrid.store.execution import Execution
@@ -58,7 +59,10 @@ class Launch:
         self._prepared: set[str] = set()
         self._finished: set[str] = set()
         self._warned_of: set[str] = set()
+        self._given_up: set[str] = set()
         self._has_begun = False
+        self.trials_ended = 0
+        self.has_failed_search = False
 
     @property
     def was_interrupted(self) -> bool:
@@ -90,11 +94,17 @@ class Launch:
                 self.project.forget_tasks()  # or Python's last collections would search them all
 
     def begin(self, stages: Collection[str], taken: Collection[Unit] = ()) -> None:
-        """Queue the wanted units of these stages. The driver finds the turn of those `taken`."""
+        """Queue the wanted units of these stages. The driver finds the turn of those `taken`.
+
+        Once searches have chosen, a driver may begin again with more.
+        """
         agenda = self.agenda
         self.queued_stages = stages
-        self._taken = {unit.execution.id for unit in taken if unit.state != "done"}
-        self._promised = set(self._taken)
+        self._promised = {unit.execution.id for unit in taken if unit.state != "done"}
+        self._taken |= self._promised
+        if self._has_begun:
+            self.go_on_with(agenda)
+            return
         queued, to_run = self._work_of(agenda, self._taken)
         self.queue = ReadyQueue(queued)
         self.to_run = {unit.execution.id: unit for unit in to_run}
@@ -116,7 +126,12 @@ class Launch:
         self.go_on_with(self.next_agenda(project))
 
     def next_agenda(self, project: Project) -> Agenda:
-        return Agenda(project, self.invocation, self.agenda.plan, self._taken | self._prepared)
+        in_hand = self._taken | self._prepared
+        return Agenda(project, self.invocation, self.agenda.plan, in_hand, self._given_up)
+
+    def is_held(self, unit: Unit) -> bool:
+        """Whether it must not start now, although all that it needs may be done."""
+        return unit.execution.id in self._given_up or self.agenda.searches.is_held(unit)
 
     def go_on_with(self, agenda: Agenda, again: Set[str] = frozenset()) -> list[str]:
         """`again` are failed executions to queue anew. Returns the warnings that are new.
@@ -124,6 +139,7 @@ class Launch:
         If it raises, the launch is as it was.
         """
         taken, prepared = self._taken - again, self._prepared - again
+        agenda.watch_searches(given_up := self._given_up - again, self._finished)
         queued, to_run = self._work_of(agenda, taken)
         unstarted = [u for u in to_run if u.execution.id not in prepared and u.state != "done"]
         warnings = preflight.validate(agenda, unstarted)
@@ -136,7 +152,7 @@ class Launch:
         teammates = {key: unit for key, unit in self.to_run.items() if key in prepared}
         self.to_run = teammates | {unit.execution.id: unit for unit in to_run} | started
         self.project, self.agenda, self.queue = agenda.project, agenda, ReadyQueue(queued)
-        self._taken, self._prepared = taken, prepared
+        self._taken, self._prepared, self._given_up = taken, prepared, given_up
         self.times_planned += 1
         for key in self._finished:  # a cache may have shown the plan an older record
             self.queue.finished(key)
@@ -149,12 +165,13 @@ class Launch:
 
     def promised(self) -> set[str]:
         """The unfinished executions whose turn the driver finds, and which it cannot drop."""
-        return self._promised - self._finished
+        return (self._promised - self._finished) & self.to_run.keys()
 
     def give_back(self, execution_id: str) -> None:
         """It has failed outside the grid. If it comes back, it is queued like any other."""
         self._taken.discard(execution_id)
         self._prepared.discard(execution_id)
+        self._given_up.discard(execution_id)
         del self.to_run[execution_id]
 
     def limits(self) -> dict[str, int]:
@@ -213,6 +230,15 @@ class Launch:
         self.display.ended(unit)
         self._finished.add(unit.execution.id)
         self.queue.finished(unit.execution.id)
+        if self.invocation.is_real and not self.invocation.chains_jobs:  # else it has not run
+            self.trials_ended += unit.task.runs[0].is_trial
+            self.agenda.searches.succeeded(unit)
+
+    def failed(self, unit: Unit) -> None:
+        if not (self.invocation.chains_jobs or self.was_interrupted):
+            self.trials_ended += unit.task.runs[0].is_trial
+            self._given_up.add(unit.execution.id)
+            self.agenda.searches.failed(unit, self._given_up)
 
     def _work_of(self, agenda: Agenda, taken: set[str]) -> tuple[list[Unit], list[Unit]]:
         """What is for the queue, and all that is to run, in grid order."""
@@ -224,7 +250,8 @@ class Launch:
             and unit.execution.id not in taken
         ]
         ids = taken.union(unit.execution.id for unit in queued)
-        return queued, teams.with_teammates(agenda.plan, ids)
+        free = [unit for unit in queued if not agenda.searches.is_held(unit)]
+        return free, teams.with_teammates(agenda.plan, ids)
 
     def _warn(self, warnings: list[str]) -> list[str]:
         new = [warning for warning in warnings if warning not in self._warned_of]
@@ -248,6 +275,10 @@ class Launch:
         for line in self._rerouter.closing_lines():
             say(line)
         for line in messages.closing(plan, launched, self.display.refusals):
+            say(line)
+        searches = searches_among(plan, self.project.selected_runs)
+        self.has_failed_search = any(search.has_failed for search in searches)
+        for line in closing_lines(plan, searches, self.project.resources):
             say(line)
         if changed := self.project.grid.hasher.changed_since():
             problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"

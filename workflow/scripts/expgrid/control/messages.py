@@ -14,7 +14,10 @@ from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
 from expgrid.quantities import count
+from expgrid.report.budget import most_gpu_hours
 from expgrid.report.code_lines import code_lines
+from expgrid.report.searches import search_lines, searches_among
+from expgrid.report.states import grid_size
 from expgrid.report.text import printable
 from expgrid.store import files
 from expgrid.store.verdict import failure_line
@@ -29,7 +32,7 @@ def opening(agenda: Agenda, to_run: Sequence[Unit], backend: str | None) -> Iter
     left_out = len(grid.tasks) - done - pending
     shares = f"{done:,} done, {pending:,} to run"
     shares += f", {left_out:,} not asked for" if left_out else ""
-    size = f"{count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}"
+    size = grid_size(grid)
     place = f"site {project.site.name}{f', back end {backend}' if backend else ''}"
     yield f"{grid.source.name}: {size}: {shares} ({place})"
     width = max(map(len, grid.stages))
@@ -43,6 +46,9 @@ def opening(agenda: Agenda, to_run: Sequence[Unit], backend: str | None) -> Iter
             yield f"  {name:<{width}}  {printable(listed)}"
     if to_run:
         yield gpu_budget(project, to_run)
+    if to_run or not agenda.invocation.is_real:  # else the closing lines follow at once
+        searches = searches_among(plan, project.selected_runs)
+        yield from search_lines(plan, searches, project.resources)
     yield from map(printable, grid.defaults.news(every_form(grid.stages), has_work=bool(to_run)))
     yield from code_lines(plan, plan.units)
     if displaced := _displaced_elsewhere(plan, to_run):
@@ -61,17 +67,7 @@ def on_strays(labels: Sequence[str]) -> str:
 
 
 def gpu_budget(project: Project, to_run: Sequence[Unit]) -> str:
-    hours, unbounded = 0.0, 0
-    for unit in to_run:
-        resources, stage = project.resources(unit.task), unit.task.stage.settings
-        gpus = resources.gpus * resources.nodes
-        hours += gpus * (resources.time or 0) * (stage.slices + stage.retries) / 3600
-        unbounded += bool(resources.gpus and resources.time is None)
-    amount = f"{hours:,.0f}" if hours >= 100 else f"{hours:.3g}"
-    if unbounded:
-        others = f"; the others use at most {amount}" if hours else ""
-        return f"GPU-hours: no bound, since {count(unbounded, 'GPU task')} set no time{others}."
-    return f"GPU-hours: at most {amount}."
+    return f"GPU-hours: {most_gpu_hours((unit.task for unit in to_run), project.resources)}."
 
 
 def _displaced_elsewhere(plan: Plan, to_run: Sequence[Unit]) -> int:

@@ -71,7 +71,7 @@ def refusals(agenda: Agenda, to_run: Sequence[Unit]) -> Iterator[str]:
 def preview(agenda: Agenda, to_run: Sequence[Unit]) -> Iterator[str]:
     """What `snakemake -n -p` shows."""
     is_asked_for = agenda.invocation.is_dry_run and agenda.invocation.prints_commands
-    for unit in to_run if is_asked_for else ():
+    for unit in (unit for unit in to_run if not unit.task.is_undecided) if is_asked_for else ():
         backend = agenda.backend_of(unit)
         yield f"\n# {unit}\n{agenda.preparer.script(unit.task, backend)}"
         if isinstance(backend, Scheduler) and not unit.is_live:

@@ -149,6 +149,8 @@ class Preparer:
         record["command"], record["name"] = script, unit.task.name
         if defaults := self._project.grid.defaults.values(unit.task):
             record["defaults"] = defaults
+        if tuned := unit.task.tuned:
+            record["tuned"] = tuned
         record["grid"], record["launcher"] = self._project.grid.source.name, self._plan.owners.us
         verdict.close_attempt(record, "lost", None)
         verdict.renew(record, task)

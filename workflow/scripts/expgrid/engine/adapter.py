@@ -6,6 +6,7 @@ import gc
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from snakemake_interface_common.exceptions import WorkflowError
@@ -18,6 +19,7 @@ from expgrid.control.launch import Launch
 from expgrid.engine import internals, log_filter, targets
 from expgrid.engine.executor import with_tasks
 from expgrid.engine.invocation import backend_in, read_invocation
+from expgrid.engine.rounds import in_rounds
 from expgrid.engine.rules import GridRules
 from expgrid.engine.scheduler import with_queue
 from expgrid.engine.sources import open_project
@@ -67,7 +69,7 @@ class Adapter:
                 with log_filter.filtering(workflow, state), launch.running():
                     gc.freeze()  # until the launch ends: a collection of the plan finds nothing
                     try:
-                        return execute(**plugins)
+                        outcome = in_rounds(partial(execute, **plugins), state)
                     finally:
                         gc.unfreeze()
                         state.follow(None)
@@ -76,6 +78,9 @@ class Adapter:
                     internals.await_local_rules(workflow)
                     sys.exit(130)
                 raise
+        if launch.has_failed_search:
+            sys.exit(1)
+        return outcome
 
     def _adjust(self, invocation: Invocation, *, has_scripts: bool) -> None:
         workflow, state, backend = self._workflow, self._state, backend_named(invocation.backend)

@@ -233,6 +233,12 @@ def overlook_failures(scheduler: Any, jobs: set[Any]) -> None:
     scheduler._errors = not scheduler.failed <= jobs
 
 
+@_relies_on(_DAG, "_ready_jobs")
+def hold_back(dag: Any, jobs: set[Any]) -> None:
+    """Snakemake would wait for ever for a ready job that is never chosen."""
+    dag._ready_jobs -= jobs
+
+
 @_relies_on(_DAG, "bfs targetjobs")
 def jobs_behind_targets(dag: Any) -> Iterator[Any]:
     """`dag.jobs` also holds those that --until has cut off."""

@@ -35,7 +35,8 @@ class GridRules:
     def stamps(self, stage: str, names: str = "*") -> Callable[[Wildcards], list[str]]:
         """For the `input:` of a rule of your own: wait for these tasks, and follow their changes.
 
-        `names` is a glob, which may hold your rule's wildcards.
+        `names` is a glob, which may hold your rule's wildcards. A search's trials are left out,
+        unless it matches nothing else.
         """
         self._require_stage(stage)
         return lambda wildcards: list(
@@ -66,7 +67,8 @@ class GridRules:
         self.state.has_own_rules = True
         agenda = self.state.agenda_of_own_rules or self.state.agenda
         pattern = f"{stage}/{names.format(**dict(wildcards.items()))}"
-        units = map(agenda.plan.unit, select_tasks(agenda.plan.grid.tasks, [pattern]))
+        tasks = select_tasks(agenda.plan.tasks, [pattern])
+        units = map(agenda.plan.unit, [task for task in tasks if not task.is_trial] or tasks)
         return [unit for unit in units if unit in agenda.wanted]
 
     def _require_stage(self, stage: str) -> None:

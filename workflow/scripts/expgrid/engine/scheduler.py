@@ -18,6 +18,7 @@ from snakemake_interface_scheduler_plugins.base import SchedulerBase
 from snakemake_interface_scheduler_plugins.registry import SchedulerPluginRegistry
 
 from expgrid.engine import internals, targets
+from expgrid.engine.choices import Choices
 from expgrid.engine.executor import prepare
 from expgrid.engine.reloading import Reloader
 from expgrid.engine.state import SnakemakeJob, State
@@ -46,13 +47,17 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
         self._fed: set[SnakemakeJob] = set()
         self._reloader: Reloader | None = None
 
-        in_dag = {u for job in internals.jobs_behind_targets(self.dag) if (u := state.unit_of(job))}
+        jobs = internals.jobs_behind_targets(self.dag)
+        resolved = {job: unit for job in jobs if (unit := state.unit_of(job))}
+        in_dag = set(resolved.values())
         stages = targets.stages_to_feed(workflow, state)
         self._launch.begin(stages, taken=in_dag)
+        state.is_under_way = True
+        self._choices = Choices(self.dag, state, resolved)
         self._limits: dict[str, int] = {}
         """Those that the command line has left to us."""
         self._set_limits()
-        self._times_planned, self._expected = 1, len(self._launch.to_run)
+        self._times_planned, self._expected = self._launch.times_planned, len(self._launch.to_run)
         to_run = self._launch.to_run.values()
         state.fed.update(
             u.task.stage.name for u in to_run if u.task.stage.name in stages and u not in in_dag
@@ -117,7 +122,10 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
 
     def _take_turn(self, failed: Collection[SnakemakeJob]) -> None:
         assert self._reloader
+        for unit in filter(None, map(self._state.unit_of, failed)):
+            self._launch.failed(unit)
         self._reloader.take_turn(failed)
+        self._choices.take_turn()
         if self._times_planned != self._launch.times_planned:
             self._workflow.async_run(self._offer_heads())
 

@@ -22,11 +22,12 @@ class StageRule:
 
     def needs(self, wildcards: Wildcards) -> list[str]:
         state = self._state
-        if not state.is_controller or (state.is_fed and state.launch and state.launch.to_run):
+        if not state.is_controller or (state.is_fed and state.is_under_way):
             return []  # a job that joins a running launch is ready already
         unit = self._unit(wildcards)
         # A worker runs with its trainers. Its own job comes after theirs, and only confirms.
-        return [state.stamp(need) for need in unit.trainers or unit.needs if state.is_in_dag(need)]
+        needs = [*(unit.trainers or unit.needs), *state.agenda.searches.trials_before(unit)]
+        return [state.stamp(need) for need in needs if state.is_in_dag(need)]
 
     def folder(self, wildcards: Wildcards) -> str:
         return f"{self._folders}/{wildcards.execution}"

@@ -35,12 +35,16 @@ class State:
         self.launch, self.is_fed = launch, is_fed
         self.wants_everything = False
         """Whether the targets include `grid.everything`. Known once the DAG is built."""
+        self.is_under_way = False
+        """Whether the DAG has been built, and the launch has begun."""
+        self.awaits_searches = False
+        """Whether the DAG holds trials, or jobs that must wait for their end."""
         self.fed: Counter[str] = Counter()
         """How many jobs of each stage will join the DAG later."""
         self.has_own_rules = False
         """Whether a rule of the user's has asked for tasks."""
         self.agenda_of_own_rules: Agenda | None = None
-        """After a reload, the one before. A rule's params must name the tasks that it waits for."""
+        """The one before a reload or a choice. A rule's params must name what it waits for."""
         self._drawn: Agenda | None = None
         self._by_id: dict[str, Unit] = {}
 
@@ -59,7 +63,7 @@ class State:
         if self.launch and (unit := self.launch.to_run.get(execution_id)):
             return unit
         if execution_id not in self._by_id:  # a later plan may have it
-            self._by_id = {unit.execution.id: unit for unit in self.agenda.plan.units}
+            self._by_id |= {unit.execution.id: unit for unit in self.agenda.plan.units}
         return self._by_id[execution_id]
 
     def unit_of(self, job: SnakemakeJob) -> Unit | None:
@@ -69,7 +73,11 @@ class State:
 
     def is_in_dag(self, unit: Unit) -> bool:
         """Finished tasks stay out of the DAG, which keeps launches quick, unless it is drawn."""
-        return unit.state != "done" or self.launch is None
+        if self.launch is None:
+            return True
+        return unit.state != "done" and not (
+            unit.task.is_trial and self.launch.agenda.searches.is_over(unit)
+        )
 
     def folder(self, unit: Unit) -> str:
         return f"{self.store}/{unit.execution.key}"

@@ -6,8 +6,8 @@ import json
 import re
 from collections.abc import Collection
 
-from expgrid.grid.model import Scalar, Value
 from expgrid.grid.template import Placeholder, PlaceholderError
+from expgrid.grid.values import Scalar, Value
 from expgrid.yamlfile.fields import as_text
 from expgrid.yamlfile.scalars import as_number
 

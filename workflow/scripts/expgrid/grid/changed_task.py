@@ -8,10 +8,11 @@ from dataclasses import fields
 
 from expgrid.errors import UserError, suggest
 from expgrid.grid.arguments import value_words
-from expgrid.grid.model import Experiment, Value
+from expgrid.grid.model import Experiment
 from expgrid.grid.runs import Run
 from expgrid.grid.tasks import Task
 from expgrid.grid.template import Placeholder, PlaceholderError
+from expgrid.grid.values import Value
 from expgrid.grid.versions import assign_version
 from expgrid.yamlfile.document import Document
 from expgrid.yamlfile.validate import validate

@@ -16,7 +16,7 @@ from expgrid.yamlfile.document import Document, Location
 
 
 def check_design(file: GridFile, document: Document, stages: dict[str, StageForms]) -> None:
-    uses = _Uses(file)
+    uses = Uses(file)
     axes, _ = uses.by(every_form(stages))
     for axis in file.axes:
         if axis not in axes:
@@ -32,11 +32,13 @@ def check_design(file: GridFile, document: Document, stages: dict[str, StageForm
             if "seed" in names:
                 problem = "with a fixed seed the replicas would all be the same; remove it "
                 remedy = "({seed} is then the replica), or set replicas: 1"
+                if experiment.tune:
+                    problem, remedy = "the winner must get seeds that no trial had; ", "remove it"
                 raise document.error(location, problem + remedy)
 
 
 def unused_parameters(file: GridFile, stages: dict[str, StageForms]) -> list[str]:
-    uses, forms = _Uses(file), every_form(stages)
+    uses, forms = Uses(file), every_form(stages)
     own = {key for form in forms for key in form.settings.params}
     return sorted(uses.everything - own - uses.by(forms)[1])
 
@@ -75,7 +77,7 @@ def check_time(task: Task, document: Document) -> None:
         raise document.error(task.stage.location("grace"), problem)
 
 
-class _Uses:
+class Uses:
     def __init__(self, file: GridFile) -> None:
         self.everything = parameter_names(file).union(*(own.params for own in file.overrides))
         self._tested = {key for own in file.overrides if own.params for key in keys_in(own.when)}
@@ -103,7 +105,7 @@ def _seed_holders(
     file: GridFile, name: str, pipeline: Pipeline
 ) -> Iterator[tuple[Location, Container[str]]]:
     """Where a seed would make this experiment's replicas alike, and the names that are there."""
-    if file.replicas_of(experiment := file.experiments[name]) == 1:
+    if file.replicas_of(experiment := file.experiments[name]) == 1 and not experiment.tune:
         return
     yield ("axes", "seed"), file.axes
     yield ("params", "seed"), file.params

@@ -21,7 +21,15 @@ class Point(Protocol):
 
 
 class Conditions:
-    def __init__(self, document: Document, keys: Sequence[str], runs: Sequence[Point]) -> None:
+    def __init__(
+        self,
+        document: Document,
+        keys: Sequence[str],
+        runs: Sequence[Point],
+        tuned: Collection[str] = (),
+    ) -> None:
+        """Whether any run fits a condition on a `tuned` key is a matter of luck."""
+        self._tuned = tuned
         self._document, self._keys, self._runs = document, keys, runs
         self._indices: dict[str, dict[str, list[int]]] = {}
 
@@ -32,6 +40,8 @@ class Conditions:
                 problem = f'unknown key "{key}"; {suggest(key, self._keys)}'
                 line = self._document.line((*location, key))
                 raise self._document.error(location, problem, line=line)
+        if any(key.removeprefix("params.") in self._tuned for key in when):
+            return set.intersection(*(self._lucky(key, own) for key, own in when.items()))
         by_key = [
             set().union(*(self._matching(location, key, pattern) for pattern in patterns))
             for key, patterns in when.items()
@@ -40,6 +50,13 @@ class Conditions:
             problem = "no run matches all of these at once; change one, or remove the entry"
             raise self._document.error(location, problem)
         return fitting
+
+    def _lucky(self, key: str, patterns: Sequence[str]) -> set[int]:
+        return {
+            position
+            for position, run in enumerate(self._runs)
+            if any(_agrees(run, key, own, _REFERENCE.findall(own)) for own in patterns)
+        }
 
     def _matching(self, location: Location, key: str, pattern: str) -> list[int]:
         """As text first, so that a value with braces of its own can still be named."""

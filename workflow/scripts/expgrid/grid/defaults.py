@@ -15,11 +15,12 @@ from typing import TypedDict, cast
 
 from expgrid.errors import UserError
 from expgrid.grid.default_options import without_options
-from expgrid.grid.model import GridFile, Value
+from expgrid.grid.model import GridFile
 from expgrid.grid.runs import value_text
 from expgrid.grid.stages import CompiledStage
 from expgrid.grid.tasks import Task
 from expgrid.grid.template import placeholders
+from expgrid.grid.values import Value
 from expgrid.hook.kinds import digest_of
 from expgrid.store import files
 from expgrid.store.execution import Execution

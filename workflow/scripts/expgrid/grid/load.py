@@ -18,6 +18,10 @@ from expgrid.grid.defaults import Defaults
 from expgrid.grid.locations import DEFAULT_GRID, LOCATIONS_FILE, Locations, enclosing_project
 from expgrid.grid.model import CodePolicy, GridFile
 from expgrid.grid.runs import Run, expand_runs
+from expgrid.grid.search.draws import Draws
+from expgrid.grid.search.rules import check_searches
+from expgrid.grid.search.scores import Scores
+from expgrid.grid.search.searches import Searches
 from expgrid.grid.size import refuse_oversized
 from expgrid.grid.stage_forms import compile_stages
 from expgrid.grid.stages import CompiledStage
@@ -86,6 +90,7 @@ class Grid:
         self.file = validate(self.document, GridFile)
         self.stages = compile_stages(self.file, self.document)
         checks.check_design(self.file, self.document, self.stages)
+        check_searches(self.file, self.document, self.stages)
         names_results = "results" in self.file.model_fields_set
         self.results = source.results(self.file.results if names_results else None)
         is_shared = source.project.is_relative_to(self.results.resolve()) or self.results.is_file()
@@ -95,6 +100,7 @@ class Grid:
         self.hasher = InputHasher(str(source.project), str(self.results))
         self.defaults = Defaults(self.file, self.document, Store(self.results))
         self.absent_inputs = RecordedInputs(Store(self.results))
+        self._draws, self.scores = Draws(Store(self.results)), Scores(Store(self.results))
 
     def on_code_change(self, stage: CompiledStage) -> CodePolicy:
         return stage.settings.on_code_change or self.file.on_code_change
@@ -103,16 +109,40 @@ class Grid:
         """Write into the results folder what later readings need to give these same versions."""
         self.defaults.pin()
         self.hasher.record_code()
+        if self.file.tunes:
+            self._draws.pin()
+            self.scores.pin()
+
+    def forget_tasks(self) -> None:
+        for cached in ("searches", "runs", "trials", "tasks"):
+            vars(self).pop(cached, None)
+
+    @cached_property
+    @gc_paused()
+    def searches(self) -> Searches:
+        refuse_oversized(self.file, self.document, self.stages)
+        searches = Searches(self.file, self.document, self.stages, self._draws, self.scores)
+        if self.file.tunes:
+            searches.expand(self._make_tasks)
+        return searches
 
     @cached_property
     def runs(self) -> list[Run]:
-        refuse_oversized(self.file, self.document, self.stages)
-        return expand_runs(self.file, self.document)
+        """Those that tables show: a search's finals, and never its trials."""
+        searched = [run for run in self.searches.runs if not run.is_trial]
+        return searched or expand_runs(self.file, self.document)
+
+    @cached_property
+    def trials(self) -> list[Run]:
+        return [run for run in self.searches.runs if run.is_trial]
 
     @cached_property
     @gc_paused()
     def tasks(self) -> list[Task]:
-        tasks = build_tasks(self.file, self.document, self.stages, self.runs)
+        return self.searches.tasks or self._make_tasks(self.runs)
+
+    def _make_tasks(self, runs: list[Run]) -> list[Task]:
+        tasks = build_tasks(self.file, self.document, self.stages, runs)
         has_defaults = self.defaults.are_in_use
         for task in tasks:
             if not task.version:

@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema
 
 from expgrid.grid.metric_sources import CurvesSource, MetricsSource
+from expgrid.grid.tune import Tune
+from expgrid.grid.values import (
+    PARAMETER_NAME,
+    PARAMETER_REMEDY,
+    Value,
+    Values,
+    alternatives,
+    plain_value,
+    split_direction,
+)
 from expgrid.quantities import parse_duration
 from expgrid.yamlfile.fields import (
     SCALAR_SCHEMA,
@@ -19,37 +30,14 @@ from expgrid.yamlfile.fields import (
     Section,
     Text,
     Whole,
-    as_list,
     as_text,
     fault_at,
     keys_match,
 )
 
-Scalar = str | bool | None
-Value = Scalar | list[Scalar]
-
 CodePolicy = Literal["warn", "rerun", "stop"]
 
 WORD = r"[^\W\d][\w-]*"
-# Dots, slashes and the prefixes are there for Hydra's override keys.
-PARAMETER_NAME = r"[+~]{0,2}\w[\w./@-]*"
-_PARAMETER_REMEDY = "write it like lr, batch-size or model.depth, with a space after its colon"
-
-
-def _value(value: Any) -> Value:
-    if isinstance(value, dict):
-        raise ValueError("a parameter cannot hold key: value pairs; use names like optimizer.lr")
-    if isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
-        raise ValueError("a list parameter holds plain values; put a nested one in quotes")
-    return list(value) if isinstance(value, list) else value
-
-
-def _alternatives(value: Any) -> Any:
-    if value is None or value == []:
-        raise ValueError("has no values; list them like [a, b]")
-    if isinstance(value, str) and re.search(r", |^-\S+ -", value):
-        raise ValueError(f'"{value}" is one value; write a list like [a, b]')
-    return as_list(value)
 
 
 def _sweep(sweep: Any) -> dict[str, list[Value]] | list[dict[str, Value]]:
@@ -59,9 +47,11 @@ def _sweep(sweep: Any) -> dict[str, list[Value]] | list[dict[str, Value]]:
 
     def checked(key: str, values: Any) -> Any:
         if not re.fullmatch(PARAMETER_NAME, key):
-            raise fault_at(key, f'"{key}" is not a valid name; {_PARAMETER_REMEDY}')
+            raise fault_at(key, f'"{key}" is not a valid name; {PARAMETER_REMEDY}')
         try:
-            return _value(values) if is_rows else [_value(v) for v in _alternatives(values)]
+            return (
+                plain_value(values) if is_rows else [plain_value(v) for v in alternatives(values)]
+            )
         except ValueError as error:
             raise fault_at(key, f"{key}: {error}") from None
 
@@ -84,13 +74,12 @@ Params = Annotated[
         str,
         Annotated[
             Value,
-            PlainValidator(_value),
+            PlainValidator(plain_value),
             WithJsonSchema({"anyOf": [SCALAR_SCHEMA, {"type": "array", "items": SCALAR_SCHEMA}]}),
         ],
     ],
-    keys_match(PARAMETER_NAME, _PARAMETER_REMEDY),
+    keys_match(PARAMETER_NAME, PARAMETER_REMEDY),
 ]
-Values = Annotated[Many[Text], BeforeValidator(_alternatives)]
 Condition = Annotated[dict[str, Annotated[Many[Text], Field(min_length=1)]], Field(min_length=1)]
 
 
@@ -185,6 +174,8 @@ class Experiment(Section):
         WithJsonSchema({"type": ["object", "array"], "items": {"type": "object"}}),
     ] = {}
     """Lists of values, giving their product; or a list of mappings, giving those rows."""
+    tune: Tune | None = None
+    """Search for the best values, and run the replicas with those."""
     stages: dict[str, StageChange] = {}
     """Changes to stages, for this experiment alone. params, env and resources are merged with the
     stage's, and other keys replace them."""
@@ -197,12 +188,6 @@ class Override(Section):
     """Parameters to set for those runs."""
     resources: dict[str, Resources] = {}
     """Resources to set for those runs, by stage."""
-
-
-def split_direction(typed: str) -> tuple[str, bool | None]:
-    """The metric, and whether lower is better if min: or max: says so."""
-    prefix, _, rest = typed.partition(":")
-    return (rest, prefix == "min") if rest and prefix in ("min", "max") else (typed, None)
 
 
 class Report(Section):
@@ -271,6 +256,11 @@ class GridFile(Section):
     """What the tables show."""
     results: Text = "results"
     """The results folder."""
+
+    @cached_property
+    def tunes(self) -> dict[str, Tune]:
+        """By experiment."""
+        return {name: own.tune for name, own in self.experiments.items() if own.tune}
 
     def replicas_of(self, experiment: Experiment) -> int:
         return experiment.replicas or self.replicas

@@ -11,6 +11,7 @@ from itertools import pairwise
 from expgrid.grid import arguments
 from expgrid.grid.quoting import Quoter
 from expgrid.grid.shell_syntax import annotate
+from expgrid.grid.stage_names import PREVIOUS
 from expgrid.grid.stages import SET_BY_RUNNER
 from expgrid.grid.tasks import Task
 from expgrid.grid.template import Placeholder, Template
@@ -52,6 +53,9 @@ def render_script(task: Task, folder_of: Callable[[Task], str], python: str) -> 
         if slot.kind == "folder" or (slot.kind, slot.name) == ("place", "dir"):
             folders = map(folder_of, task.named(slot.stage) if slot.kind == "folder" else [task])
             return list(map(arguments.hydra_value, folders) if slot.mode == "hydra" else folders)
+        if (slot.kind, slot.name) == ("place", PREVIOUS):
+            folder = "".join(map(folder_of, task.needs.get(task.stage.name, ())))
+            return [arguments.hydra_value(folder) if slot.mode == "hydra" else folder]
         if slot.kind == "place":
             return [python]
         if arguments.is_file(slot):

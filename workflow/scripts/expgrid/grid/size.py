@@ -37,7 +37,12 @@ def _points(file: GridFile, experiments: Collection[Experiment], per: Collection
     replicas = [file.replicas_of(own) if "replica" in per else 1 for own in experiments]
     if "experiment" not in per:
         return axes * max(replicas)
-    return axes * sum(_variants(own) * n for own, n in zip(experiments, replicas, strict=True))
+    pairs = zip(experiments, replicas, strict=True)
+    return axes * sum(_variants(own) * (n + _trials(own)) for own, n in pairs)
+
+
+def _trials(experiment: Experiment) -> int:
+    return sum(experiment.tune.rung_sizes) if experiment.tune else 0
 
 
 def _variants(experiment: Experiment) -> int:
@@ -51,5 +56,6 @@ def _largest_factor(file: GridFile, stages: dict[str, StageForms]) -> Location:
     factors["experiments",] = sum(map(_variants, file.experiments.values()))
     for name, experiment in file.experiments.items():
         factors["experiments", name, "replicas"] = experiment.replicas or 0
+        factors["experiments", name, "tune"] = _trials(experiment)
     factors |= {form.location("copies"): form.settings.copies for form in every_form(stages)}
     return max(factors, key=factors.__getitem__)

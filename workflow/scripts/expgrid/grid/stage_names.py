@@ -10,8 +10,9 @@ from expgrid.yamlfile.document import Document, Location
 COORDINATES = ("experiment", "variant", "replica")
 # Known only once a task has a folder and a host, so never part of its version.
 PLACES = ("dir", "python", "host", "gpu_ids")
+PREVIOUS = "previous"
 # Places too, unless the grid has an axis, a stage or a parameter of that name.
-YIELDING_PLACES = ("id", "port", "nodes", "node_rank", "master_addr")
+YIELDING_PLACES = ("id", "port", "nodes", "node_rank", "master_addr", PREVIOUS)
 BUILT_IN = (*COORDINATES, *PLACES, "run", "args", "copy", "params")
 _TAKEN_STAGE_NAMES = ("store", "tables", "all", "seed", *BUILT_IN)
 

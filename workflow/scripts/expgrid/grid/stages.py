@@ -13,7 +13,14 @@ from expgrid.grid import arguments, shell_syntax
 from expgrid.grid.declaration import Declaration
 from expgrid.grid.metric_sources import file_of
 from expgrid.grid.model import Stage
-from expgrid.grid.stage_names import BUILT_IN, COORDINATES, PLACES, YIELDING_PLACES, StageNames
+from expgrid.grid.stage_names import (
+    BUILT_IN,
+    COORDINATES,
+    PLACES,
+    PREVIOUS,
+    YIELDING_PLACES,
+    StageNames,
+)
 from expgrid.grid.template import Placeholder, Template, parse, placeholders
 from expgrid.yamlfile.document import Location
 
@@ -70,6 +77,12 @@ class CompiledStage:
     @cached_property
     def arguments_file(self) -> Placeholder | None:
         return next(filter(arguments.is_file, self.placeholders()), None)
+
+    @cached_property
+    def continues_rungs(self) -> bool:
+        """Whether a trial's task reads the folder that it had at the rung before."""
+        slots = ((slot.kind, slot.name) for slot in self.placeholders())
+        return "experiment" in self.per and ("place", PREVIOUS) in slots
 
     @cached_property
     def varying_outputs(self) -> list[Template]:
@@ -242,7 +255,7 @@ def _remedy_for_mode(slot: Placeholder) -> str:
     if slot.kind == "args":
         return "" if arguments.is_known_form(slot.mode) else arguments.FORMS_REMEDY
     modes = {"place": (), "param": ("raw", "hydra")}.get(slot.kind, ("raw",))
-    if slot.kind == "folder" or (slot.kind, slot.name) == ("place", "dir"):
+    if slot.kind == "folder" or (slot.kind == "place" and slot.name in ("dir", PREVIOUS)):
         modes = ("hydra",)
     forms = [f"{{{slot.name}}}", *(f"{{{slot.name}:{mode}}}" for mode in modes)]
     return "" if slot.mode in modes else f"write {' or '.join(forms)}"

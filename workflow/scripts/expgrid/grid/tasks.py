@@ -9,12 +9,13 @@ from functools import partial
 
 from expgrid.grid import arguments
 from expgrid.grid.declaration import overlay
-from expgrid.grid.model import GridFile, Resources, Value
-from expgrid.grid.runs import Run, join_name
+from expgrid.grid.model import GridFile, Resources
+from expgrid.grid.runs import TRIAL, Run, join_name
 from expgrid.grid.stage_forms import StageForms
 from expgrid.grid.stage_names import COORDINATES
 from expgrid.grid.stages import CompiledStage
 from expgrid.grid.template import Placeholder, PlaceholderError, Template
+from expgrid.grid.values import Value
 from expgrid.yamlfile.document import Document
 
 
@@ -42,9 +43,22 @@ class Task:
     definition: str = ""
     """The fingerprint of the task itself, without the versions of what it needs."""
     version: str = ""
+    is_undecided: bool = False
+    """It only shows what is to come, once a search has chosen its values. It never runs."""
 
     def __str__(self) -> str:
         return f"{self.stage.name}/{self.name}"
+
+    @property
+    def is_trial(self) -> bool:
+        """Trials come first among the runs of a task that they share with others."""
+        return self.runs[-1].is_trial
+
+    @property
+    def tuned(self) -> dict[str, Value] | None:
+        """The values that a search has given it."""
+        role = self.runs[0].role
+        return role.values if role and "experiment" in self.stage.per else None
 
     def named(self, stage: str) -> Sequence[Task]:
         """The tasks that {stage} stands for."""
@@ -167,12 +181,16 @@ def build_tasks(
         return list(dict.fromkeys(other for run in task.runs for other in index.get(run, ())))
 
     for name, forms in stages.items():
-        tasks_of_run[name] = index = {}
-        for task in _group(file, document, forms, runs):
+        index = tasks_of_run.setdefault(name, {})
+        own = [run for run in runs if _reaches(run, name)] if file.tunes else runs
+        for task in _group(file, document, forms, own):
             stage = task.stage
             task.needs = {need: sharing_runs(task, need) for need in stage.needs}
             if not all(task.needs.values()):
                 _refuse_gathering_nothing(task, document)
+            role = task.runs[0].role
+            if role and role.previous and stage.continues_rungs and not stage.settings.during:
+                task.needs[name] = index[role.previous]
             copies = [task]
             if trainer := stage.settings.during:
                 task.trainers = sharing_runs(task, trainer)
@@ -185,6 +203,10 @@ def build_tasks(
                 index[run] = copies
             tasks += copies
     return tasks
+
+
+def _reaches(run: Run, stage: str) -> bool:
+    return not (run.role and run.role.stages) or stage in run.role.stages
 
 
 def _join_team(workers: list[Task]) -> None:
@@ -201,7 +223,8 @@ def _group(file: GridFile, document: Document, stage: StageForms, runs: list[Run
     groups: dict[tuple[CompiledStage, tuple[str, ...]], list[Run]] = {}
     for run in runs:
         if form := stage.of(run.experiment):
-            values = run.axes | {"experiment": run.variant, "replica": str(run.replica)}
+            replica = TRIAL if run.role and run.is_trial else str(run.replica)
+            values = run.axes | {"experiment": run.variant, "replica": replica}
             groups.setdefault((form, tuple([values[word] for word in form.per])), []).append(run)
     tasks: dict[str, Task] = {}
     for (form, point), members in groups.items():

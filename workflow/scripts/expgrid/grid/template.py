@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from expgrid.grid.model import PARAMETER_NAME, WORD
+from expgrid.grid.model import WORD
+from expgrid.grid.values import PARAMETER_NAME
 
 _NAME = rf"(?:params\.{PARAMETER_NAME}|{WORD}(?:\.[\w-]+)*)"
 _TOKEN = re.compile(

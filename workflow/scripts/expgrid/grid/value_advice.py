@@ -8,8 +8,10 @@ from functools import cache
 from expgrid.errors import abridge
 from expgrid.grid.arguments import argument_words
 from expgrid.grid.load import Grid
-from expgrid.grid.model import GridFile, Value
+from expgrid.grid.model import GridFile
+from expgrid.grid.space import Choices
 from expgrid.grid.stages import CompiledStage
+from expgrid.grid.values import Value
 from expgrid.yamlfile.document import Location
 from expgrid.yamlfile.scalars import PYTHON_WORDS, Quoted
 
@@ -51,6 +53,9 @@ def _declared_values(file: GridFile) -> Iterator[tuple[Location, str, Value]]:
         else:
             for key, values in sweep.items():
                 yield from (((*at, "sweep", key), key, value) for value in values)
+        for key, dimension in experiment.tune.space.items() if experiment.tune else ():
+            listed = dimension.values if isinstance(dimension, Choices) else ()
+            yield from (((*at, "tune", "space", key), key, value) for value in listed)
         for changed, change in experiment.stages.items():
             yield from each(change.params, *at, "stages", changed, "params")
     for name, stage in file.stages.items():

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from expgrid.grid import arguments
-from expgrid.grid.model import PARAMETER_NAME, Scalar, Value
+from expgrid.grid.values import PARAMETER_NAME, Scalar, Value
 from expgrid.importers.draft import Settings
 
 _KEYWORDS = {"true": True, "false": False, "null": None}

@@ -58,6 +58,8 @@ def why_it_runs(plan: Plan, unit: Unit, outdated: Collection[str] = ()) -> str:
     """`outdated` are the versions that run again because their code has changed."""
     if unit.is_live:
         return "adopted"
+    if unit.task.is_undecided:
+        return "after a search's choice"
     if unit.displaces:
         return "outdated" if unit.task.version in outdated else "forced"
     if unit.summary and unit.summary.remade and unit.state == "waiting":
@@ -142,9 +144,20 @@ def if_accepted(plan: Plan) -> tuple[Plan, list[Carried]]:
     return accepted, carry_over(accepted, differs_only_in_inputs)
 
 
+def _has_its_choice(found: ExecutionState, unit: Unit) -> bool:
+    """Finals keep their names when another trial wins, and must not keep their results."""
+    if unit.task.is_undecided:
+        return False
+    had = found.summary.tuned if found.summary else None
+    return any(task.tuned == had for task in unit.tasks)
+
+
 def _best_to_keep(plan: Plan, unit: Unit) -> ExecutionState | None:
     """Work in progress comes before an older result: that was set aside by an edit that counted."""
-    done, begun = predecessor(plan, unit), unfinished_predecessor(plan, unit)
+    done, begun = (
+        found if found and _has_its_choice(found, unit) else None
+        for found in (predecessor(plan, unit), unfinished_predecessor(plan, unit))
+    )
     if begun is None or unit.history or not (begun.is_live or begun.history):
         return done
     if done is None or done.is_retired:

@@ -30,6 +30,8 @@ class Plan:
         unstarted = (unit for unit in earlier.units if not unit.stored) if earlier else ()
         self._named = {unit.task.version: unit.execution for unit in unstarted}
         self.grid, self.inventory = grid, inventory
+        self.tasks = grid.tasks
+        """The grid's, which become others when a search chooses."""
         self.store = Store(grid.results)
         self._by_version = _by_version(self.store, inventory)
         self._purged = Purged(grid, inventory, self._by_version)
@@ -112,6 +114,8 @@ class Plan:
                 stored = found
         state = stored.state if stored else "waiting"
         if state != "done" and _is_blocked(stored, earlier):
+            state = "blocked"
+        if task.is_undecided and any(own.best == [] for own in self.grid.searches.awaited(task)):
             state = "blocked"
         execution = stored.execution if stored else self._named.get(task.version)
         execution = execution or self.store.new_execution(task.stage.name, task.version)

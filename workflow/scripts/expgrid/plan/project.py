@@ -35,9 +35,14 @@ class Project:
 
     @cached_property
     def selected_runs(self) -> set[Run] | None:
-        """None for the whole grid."""
-        select = self.options.select
-        return None if select is None else select_runs(self.grid.runs, select)
+        """None for the whole grid. A final brings the trials that choose its values."""
+        if (select := self.options.select) is None:
+            return None
+        selected = select_runs([*self.grid.runs, *self.grid.trials], select)
+        for search in self.grid.searches:
+            if not selected.isdisjoint(search.finals):
+                selected.update(search.trial_runs)
+        return selected
 
     @property
     def chosen_runs(self) -> list[Run]:
@@ -63,8 +68,7 @@ class Project:
     def forget_tasks(self) -> None:
         """They are worked out again if they are needed."""
         vars(self).pop("selected_runs", None)
-        for cached in ("runs", "tasks"):
-            vars(self.grid).pop(cached, None)
+        self.grid.forget_tasks()
 
     def validate(self) -> None:
         """Raise every error that the grid and the options can still hold."""

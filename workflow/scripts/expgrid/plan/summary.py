@@ -57,6 +57,7 @@ class Summary(Struct, gc=False):
     attempts: int
     history: tuple[AttemptSummary, ...]
     defaults: dict[str, Any] | None = None
+    tuned: dict[str, Any] | None = None
     remade: bool = False
 
 

@@ -11,6 +11,8 @@ from expgrid.plan.summary import AttemptSummary, Summary
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Reason, Record
 
+AWAITS_CHOICE = "awaits a search's choice"
+
 
 @dataclass(slots=True, eq=False)
 class Unit:
@@ -48,6 +50,8 @@ class Unit:
 
     @property
     def detail(self) -> str:
+        if self.task.is_undecided:
+            return "no trial has succeeded" if self.state == "blocked" else AWAITS_CHOICE
         if self.state == "blocked":
             cause = next(
                 need

@@ -21,6 +21,7 @@ def curves_frame(plan: Plan, curves: Mapping[Unit, Curves]) -> pd.DataFrame:
     lines = [
         (run, unit, metric, curve)
         for run, units in units_by_run(plan).items()
+        if not run.is_trial
         for unit in units.values()
         for metric, curve in curves[unit].by_metric.items()
     ]

@@ -16,9 +16,15 @@ from expgrid.report.results import run_columns, summary_table
 from expgrid.report.samples import metric_columns
 from expgrid.report.status import status_rows
 from expgrid.report.text import encodable
+from expgrid.report.trials import trial_columns
 from expgrid.yamlfile.scalars import Quoted
 
 _SUMMARY_TYPES = {"mean": "float64", "std": "float64", "n": "int64", "expected": "int64"}
+_TRIAL_TYPES = {
+    **dict.fromkeys(("trial", "rung"), "int64"),
+    **dict.fromkeys(("score", "hours", "gpu_hours"), "float64"),
+    **dict.fromkeys(("is_kept", "is_winner"), "bool"),
+}
 
 
 def runs_frame(measurements: Measurements) -> pd.DataFrame:
@@ -73,6 +79,17 @@ def tasks_frame(plan: Plan) -> pd.DataFrame:
         "version": shown("version"),
     }
     return pd.DataFrame(columns)
+
+
+def trials_frame(plan: Plan) -> pd.DataFrame:
+    columns, parameters = trial_columns(plan)
+
+    def series(name: str, cells: list[object]) -> pd.Series:
+        if name in _TRIAL_TYPES:
+            return pd.Series(cells, dtype=_TRIAL_TYPES[name])
+        return _parameter(cells) if name in parameters else _text(cells)
+
+    return pd.DataFrame({encodable(name): series(name, own) for name, own in columns.items()})
 
 
 def _is_outdated(plan: Plan, task: Task) -> bool | None:

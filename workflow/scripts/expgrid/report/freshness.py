@@ -41,7 +41,7 @@ def sources(plan: Plan) -> str:
     )
     tools = has_graphviz(), find_spec("tensorboard") is not None
     givens = [grid.source.name, grid.document.text, _CODE, tools, plan.code.summary()]
-    return _digest(givens, records, results)
+    return _digest(givens, [len(grid.scores)] if grid.file.tunes else [], records, results)
 
 
 def save_receipt(plan: Plan, made_from: str) -> None:

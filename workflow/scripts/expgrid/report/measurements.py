@@ -23,6 +23,8 @@ from expgrid.report.text import printable
 
 RUN_COLUMNS = ("run", "experiment", "variant", "replica", "state", "note")
 SUMMARY_COLUMNS = ("metric", "mean", "std", "n", "expected", "note")
+CHOSEN = "chosen"
+"""One more column of the summary, in a grid with searches."""
 
 
 class Reporter(NamedTuple):
@@ -166,7 +168,7 @@ def _standing(unit: Unit) -> State:
 
 def axis_columns(grid: Grid, further: Iterable[str] = ()) -> dict[str, str]:
     """The column of each axis, beside those of runs, of the summary and any further ones."""
-    taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS, *further}
+    taken = {*RUN_COLUMNS, *SUMMARY_COLUMNS, *further, *[CHOSEN] * bool(grid.file.tunes)}
     return {axis: f"axis.{axis}" if axis in taken else axis for axis in sorted(grid.file.axes)}
 
 
@@ -176,7 +178,9 @@ def units_by_run(plan: Plan) -> dict[Run, dict[Reporter, Unit]]:
         unit, units_of = plan.unit(task), by_stage[task.stage.name]
         for run in task.runs:
             units_of.setdefault(run, []).append(unit)
-    by_run: dict[Run, dict[Reporter, Unit]] = {run: {} for run in plan.grid.runs}
+    by_run: dict[Run, dict[Reporter, Unit]] = {
+        run: {} for run in (*plan.grid.runs, *plan.grid.trials)
+    }
     for stage, units_of in by_stage.items():
         most = max(map(len, units_of.values()), default=0)
         reporters = [Reporter(stage, copy if most > 1 else None) for copy in range(most)]

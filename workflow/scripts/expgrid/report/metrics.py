@@ -43,8 +43,9 @@ def read_metrics(unit: Unit) -> Measured:
 
 
 def numeric_keys(unit: Unit) -> set[str]:
-    """Quoted text stays text, except under these, which the grid's `report` names."""
-    names = unit.task.file.report.numbers
+    """Quoted text stays text, except under these, which the grid's `report` or a `tune` names."""
+    file = unit.task.file
+    names = file.report.numbers.union(tune.metric_name for tune in file.tunes.values())
     return names | {name.removeprefix(f"{unit.task.stage.name}.") for name in names}
 
 

@@ -7,8 +7,9 @@ from collections import defaultdict
 from expgrid.grid.runs import Run, value_text
 from expgrid.report.csv_text import to_csv
 from expgrid.report.endings import stall
-from expgrid.report.measurements import RUN_COLUMNS, SUMMARY_COLUMNS, Measurements
+from expgrid.report.measurements import CHOSEN, RUN_COLUMNS, SUMMARY_COLUMNS, Measurements
 from expgrid.report.samples import take_samples
+from expgrid.report.searches import chosen_values
 from expgrid.report.states import worst
 
 
@@ -59,7 +60,8 @@ def summary_table(measurements: Measurements) -> tuple[list[str], list[tuple[obj
     }
     samples = take_samples(measurements, measurements.numeric, list(groups.values()))
     rows: list[tuple[object, ...]] = []
-    for position, group in enumerate(groups):
+    chosen = {run: chosen_values(own) for own in measurements.grid.searches for run in own.finals}
+    for position, (group, runs) in enumerate(groups.items()):
         for metric in measurements.numeric:
             sample = samples[metric][position]
             if not sample.expected:  # the experiment skips the stage
@@ -67,8 +69,11 @@ def summary_table(measurements: Measurements) -> tuple[list[str], list[tuple[obj
             figures = (sample.mean, sample.std, len(sample.values), sample.expected)
             is_news = sample.values and not sample.differences.packages
             across = releases[measurements.metrics[metric][0].stage] if is_news else ""
-            rows.append((*group, metric, *figures, "; ".join(filter(None, (sample.note, across)))))
-    return ["experiment", "variant", *measurements.axes.values(), *SUMMARY_COLUMNS], rows
+            note = "; ".join(filter(None, (sample.note, across)))
+            values = [chosen.get(runs[0], "")] if chosen else []
+            rows.append((*group, metric, *figures, note, *values))
+    header = ["experiment", "variant", *measurements.axes.values(), *SUMMARY_COLUMNS]
+    return [*header, CHOSEN] if chosen else header, rows
 
 
 def _differing_releases(measurements: Measurements, stage: str) -> str:
@@ -82,7 +87,10 @@ def parameters(measurements: Measurements) -> list[dict[str, str]]:
     for task in measurements.grid.tasks:
         for run in task.runs if (keys := task.stage.settings.params) else ():
             own = task.params(run)
-            params[run].update((f"{task.stage.name}.{key}", own[key]) for key in keys)
+            params.get(run, {}).update((f"{task.stage.name}.{key}", own[key]) for key in keys)
+    for run in (run for search in measurements.grid.searches for run in search.finals):
+        for key in run.role.values if run.role and not run.role.is_decided else ():
+            del params[run][key]
     return [{key: value_text(value) for key, value in own.items()} for own in params.values()]
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
+from expgrid.grid.load import Grid
 from expgrid.plan.inventory import State
+from expgrid.quantities import count
 
 # In the order in which they are listed. Colour is never the only sign of a state.
 COLOURS: dict[State, str] = {
@@ -35,6 +37,11 @@ def worst(states: Iterable[State]) -> State:
         if state in present:
             return state
     return "done"
+
+
+def grid_size(grid: Grid) -> str:
+    sizes = {"run": len(grid.runs), "trial run": len(grid.trials), "task": len(grid.tasks)}
+    return ", ".join(count(size, thing) for thing, size in sizes.items() if size)
 
 
 def in_order(counts: Mapping[State, int]) -> list[tuple[State, int]]:

@@ -100,6 +100,8 @@ class Record(TypedDict):
     """The submission whose runner left the next attempt to the controller."""
     defaults: NotRequired[dict[str, Any]]
     """Its values of the grid's `defaults`, which its version may not tell."""
+    tuned: NotRequired[dict[str, Any]]
+    """The values that a search gave it, which the name of a final does not tell."""
     launcher: NotRequired[Launcher]
     outputs: NotRequired[dict[str, list[str] | int]]
     """The files of each declared output when it ended, or their number if they are many."""

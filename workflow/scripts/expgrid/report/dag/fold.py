@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 
 from expgrid.grid.load import Grid
 from expgrid.grid.model import Resources
-from expgrid.grid.runs import join_name
+from expgrid.grid.runs import TRIAL, join_name
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import State
 from expgrid.plan.unit import Unit
 from expgrid.quantities import count
+from expgrid.report.budget import most_gpu_hours
 from expgrid.report.states import tally, worst
 from expgrid.report.text import printable, shorten
 
@@ -29,6 +30,8 @@ class Node:
     gpus: set[tuple[int, str | None]] = field(default_factory=set)
     """Each number and type of GPUs that one of its units has."""
     needs: dict[Node, None] = field(default_factory=dict)
+    to_come: str = ""
+    """For the trials and finals of searches: the GPU-hours that they may still take."""
     during: dict[Node, None] = field(default_factory=dict)
     """The trainers of workers."""
 
@@ -56,8 +59,10 @@ class Node:
         ]
         if is_one:
             reason = f" ({self.units[0].reason})" if self.units[0].reason else ""
-            return [", ".join(filter(None, [self.state + reason, *size]))]
-        return [", ".join(filter(None, size)), tally(self.states)]
+            lines = [", ".join(filter(None, [self.state + reason, *size]))]
+        else:
+            lines = [", ".join(filter(None, size)), tally(self.states)]
+        return [*lines, f"GPU-hours: {self.to_come}"] if self.to_come else lines
 
     def _gpu_text(self) -> str:
         numbers, types = (set(values) for values in zip(*self.gpus, strict=True))
@@ -91,6 +96,10 @@ def fold(
         # An edge that two others imply only clutters the picture.
         implied = {need for earlier in (*unit.needs, *unit.trainers) for need in earlier.needs}
         node.needs.update((node_of[need], None) for need in unit.needs if need not in implied)
+    for node in nodes.values():
+        tasks = [unit.task for unit in node.units if unit.task.tuned and unit.state != "done"]
+        if tasks and max(node.gpus)[0]:
+            node.to_come = most_gpu_hours(tasks, resources).partition(", since")[0]
     return list(nodes.values())
 
 
@@ -129,8 +138,14 @@ def _key(unit: Unit, by: Collection[str] | None) -> tuple[str, ...]:
         key.append(run.variant if is_per_variant and "variant" in by else run.experiment)
     key += [value for axis, value in run.axes.items() if axis in by and axis in stage.per]
     if "replica" in by and "replica" in stage.per:
-        key.append(str(run.replica))
+        key.append(TRIAL if run.is_trial else str(run.replica))
+    if is_per_variant and run.role and run.role.rung is not None:
+        key.append(f"trials-{run.role.rung + 1}" if _has_rungs(unit.task) else "trials")
     return tuple(key)
+
+
+def _has_rungs(task: Task) -> bool:
+    return task.file.tunes[task.runs[0].experiment].halving is not None
 
 
 def _gpus(unit: Unit, asked: Resources) -> tuple[int, str | None]:

@@ -89,7 +89,8 @@ class Design:
         values: dict[str, dict[str, None]] = defaultdict(dict)
         for run in runs:
             for key, value in self._params[run].items():
-                values[key][value] = None
+                if not (run.role and key in run.role.values):  # the part on searches has those
+                    values[key][value] = None
         fixed = []
         for key, own in sorted(values.items()):
             if key in swept or len(own) > 1:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rich.text import Text
 
 from expgrid.errors import abridge
+from expgrid.grid.model import Resources
 from expgrid.grid.tasks import Task
 from expgrid.plan.changes import earlier_failure, if_accepted
 from expgrid.plan.inventory import ExecutionState, State
@@ -21,7 +22,8 @@ from expgrid.report.overview.failures import Cause, failures_by_cause
 from expgrid.report.overview.forecast import rough_duration, time_left_line
 from expgrid.report.overview.matrix import Matrix, progress_matrix, states_by_stage
 from expgrid.report.overview.usage import spans, usage_line
-from expgrid.report.states import STYLES, worst
+from expgrid.report.searches import search_lines, searches_among
+from expgrid.report.states import STYLES, grid_size, worst
 from expgrid.report.status import whereabouts
 from expgrid.report.terminal import aligned, column_widths, state_bar, state_tally
 from expgrid.report.text import printable
@@ -60,8 +62,13 @@ ROOMS = (
 
 
 class Screen:
-    def __init__(self, plan: Plan, tasks: Sequence[Task]) -> None:
-        self._plan, self._tasks = plan, tasks
+    def __init__(
+        self,
+        plan: Plan,
+        tasks: Sequence[Task],
+        resources: Callable[[Task], Resources] = Task.resources,
+    ) -> None:
+        self._plan, self._tasks, self._resources = plan, tasks, resources
         self._units = plan.units
         if len(tasks) < len(plan.grid.tasks):
             chosen = set(map(plan.unit, tasks))
@@ -80,7 +87,7 @@ class Screen:
 
     def _totals(self) -> Iterator[Text]:
         plan, grid = self._plan, self._plan.grid
-        size = f"{count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}"
+        size = grid_size(grid)
         if is_part := len(self._tasks) < len(grid.tasks):
             size += f", {len(self._tasks):,} shown"
         yield Text.assemble((printable(grid.source.name), "bold"), f": {size}; {self._launch()}")
@@ -91,6 +98,8 @@ class Screen:
         yield Text(usage_line(self._units, [] if is_part else plan.unused()))
         if time_left := time_left_line(plan, self._units):
             yield Text(time_left)
+        runs = {run for task in self._tasks for run in task.runs} if is_part else None
+        yield from map(Text, search_lines(plan, searches_among(plan, runs), self._resources))
 
     def _notice_lines(self) -> Iterator[str]:
         yield from code_lines(self._plan, self._units)

@@ -11,6 +11,7 @@ from rich.live import Live
 from rich.text import Text
 
 from expgrid.errors import UserError, describe
+from expgrid.grid.model import Resources
 from expgrid.grid.tasks import Task
 from expgrid.plan.inventory import ExecutionState
 from expgrid.plan.plan import Plan
@@ -18,7 +19,7 @@ from expgrid.report.overview.screen import ROOMS, Room, Screen
 from expgrid.report.terminal import print_lines
 from expgrid.report.text import printable
 
-Look = Callable[[], tuple[Plan, Sequence[Task]]]
+Look = Callable[[], tuple[Plan, Sequence[Task], Callable[[Task], Resources]]]
 
 _LOCAL_SECONDS = 2
 _SCHEDULER_SECONDS = 10
@@ -69,8 +70,8 @@ def _frames(look: Look) -> Iterator[Frame]:
     while True:
         began, problem, pause = time.monotonic(), "", _SCHEDULER_SECONDS
         try:
-            plan, tasks = look()
-            screen = Screen(plan, tasks)
+            plan, tasks, resources = look()
+            screen = Screen(plan, tasks, resources)
             if not any(map(_involves_scheduler, plan.inventory.values())):
                 pause = _LOCAL_SECONDS
         except (UserError, OSError) as error:  # say, the grid file in the middle of an edit

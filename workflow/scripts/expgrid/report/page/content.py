@@ -16,6 +16,7 @@ from expgrid.plan.plan import Plan
 from expgrid.quantities import count
 from expgrid.report import states
 from expgrid.report.code_lines import code_lines
+from expgrid.report.dag.choices import with_choices
 from expgrid.report.dag.drawing import INSTALL_GRAPHVIZ, as_picture, has_graphviz
 from expgrid.report.dag.fold import fitting_coordinates, fold
 from expgrid.report.measurements import Measurements
@@ -26,6 +27,7 @@ from expgrid.report.overview.usage import spans, usage_line
 from expgrid.report.page.charts import heat_map, replica_panels
 from expgrid.report.page.curve_panels import SIDE, curves_section
 from expgrid.report.page.timeline import timeline
+from expgrid.report.states import grid_size
 from expgrid.report.tables.joining import lay_out
 from expgrid.report.tables.layout import Layout
 from expgrid.report.tables.pivot import Pivot
@@ -66,7 +68,7 @@ def _progress(plan: Plan) -> dict[str, Any]:
     return {
         "title": printable(_title(grid.source)),
         "grid_file": printable(grid.source.name),
-        "size": f"{count(len(grid.runs), 'run')}, {count(len(grid.tasks), 'task')}",
+        "size": grid_size(grid),
         "stages": states_by_stage(plan, grid.tasks),
         "cost": filter(
             None, [usage_line(plan.units, plan.unused()), time_left_line(plan, plan.units)]
@@ -136,7 +138,7 @@ def _other_tables(measurements: Measurements, main: Request) -> tuple[dict[str, 
 
 
 def _dag(plan: Plan) -> dict[str, Any]:
-    nodes = fold(plan.units, fitting_coordinates(plan.grid, plan.units))
+    nodes = with_choices(plan, fold(plan.units, fitting_coordinates(plan.grid, plan.units)))
     if not has_graphviz():
         return {"nodes": nodes, "advice": f"For a drawing, install Graphviz: {INSTALL_GRAPHVIZ}."}
     try:

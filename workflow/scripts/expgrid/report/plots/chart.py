@@ -55,6 +55,8 @@ class Chart:
     notes: list[str] = field(default_factory=list)
     is_sweep: bool = False
     """Each x is a measurement of its own, with a marker and an error bar."""
+    is_scatter: bool = False
+    """Of a sweep whose points differ in other ways too, so that no line joins them."""
     ticks: dict[float, str] = field(default_factory=dict)
     """Of a sweep: its values, as they were typed."""
     is_categorical: bool = False

@@ -81,7 +81,12 @@ def _figure(chart: Chart, look: Look) -> Figure:
             if not len(line.x):
                 _draw_level(axes, line, styles[label])
             elif chart.is_sweep:
-                _draw_sweep(axes, line, styles[label], turn if chart.is_categorical else None)
+                _draw_sweep(
+                    axes,
+                    line,
+                    styles[label],
+                    turn if chart.is_categorical else 0.5 if chart.is_scatter else None,
+                )
             else:
                 _draw_curve(axes, line, styles[label], turn)
         _set_y_axis(axes, look)

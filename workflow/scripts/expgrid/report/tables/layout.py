@@ -13,6 +13,7 @@ from expgrid.report.tables.cells import Block, Cell, Column
 from expgrid.report.tables.code_notes import code_marks, code_notes
 from expgrid.report.tables.inference import Difference
 from expgrid.report.tables.pivot import Pivot
+from expgrid.report.tables.search_notes import search_notes
 from expgrid.report.tables.sections import Entry, Kind, Row, Section, Table
 from expgrid.report.text import printable
 
@@ -211,6 +212,7 @@ class Layout:
             yield f"{PROVISIONAL} Picked while some replicas of some variants have no value."
         if tests := sum(len(block.tests) for block in pivot.blocks):
             yield f"Holm's correction is for {count(tests, 'test')} of one metric."
+        yield from search_notes(pivot)
         yield from code_notes(pivot)
         yield from dict.fromkeys(filter(None, map(self._average_note, pivot.blocks)))
 

@@ -12,6 +12,7 @@ from expgrid.report.code_lines import absence_line
 from expgrid.report.lineage import Differences
 from expgrid.report.measurements import Measurements
 from expgrid.report.samples import Sample, take_samples
+from expgrid.report.searches import searches_among
 from expgrid.report.tables.cells import Block, Cell, Column, add_averages
 from expgrid.report.tables.comparison import add_differences, add_paired_tests
 from expgrid.report.tables.request import Request
@@ -42,6 +43,10 @@ class Pivot:
         self.across = request.axes[-1] if request.axes else None
         self.remark = measurements.remark
         self.absence = absence_line(measurements.plan)
+        self.searches = searches_among(measurements.plan, set(runs))
+        self.is_tuned_on = any(
+            request.metric in measurements.candidates(own.tune.metric_name) for own in self.searches
+        )
         self.compared: list[Sample] = []
         """Those of its cells, and those by which variants were picked."""
         self.passed_over: list[str] = []

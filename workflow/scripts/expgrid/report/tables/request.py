@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from expgrid.errors import UserError, suggest
-from expgrid.grid.model import split_direction
+from expgrid.grid.values import split_direction
 from expgrid.report.measurements import Measurements
 from expgrid.report.metrics import is_number
 
