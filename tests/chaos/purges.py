@@ -12,7 +12,7 @@ def _files(folder):
 
 
 def purge_a_file(round_):
-    """One that holds no result, such as a record. It excuses nothing."""
+    """One that holds no result, such as a record, and one of a search's. It excuses nothing."""
 
     def untouched():
         return sorted(round_.finished.keys() - round_.purged, key=round_.finished.get)
@@ -26,6 +26,9 @@ def purge_a_file(round_):
     path = round_.dice.choice([folder / "record.json", any_other])
     round_.note(f"  {round_.finished[folder]} {path.name}")
     path.unlink(missing_ok=True)
+    store = round_.root / "results/store"
+    if of_search := sorted([*store.glob(".draws/*.json"), *store.glob(".scores/*.json")]):
+        round_.dice.choice(of_search).unlink(missing_ok=True)
 
 
 def purge_an_input(round_):

@@ -9,11 +9,20 @@ from chaos import invariants, witness
 from harness import wait_for
 
 TRAINERS = 12
+"""Four of them are trials. The finals do not count, since they wait for no release."""
+FINALS = 2
 _KEPT_BACK = 4  # for the faults that need a trainer to let go, or one to strike
 _GRID = """
-    replicas: 6
+    replicas: 4
     experiments:
       a: {sweep: {lr: [1, 2]}}
+      b:
+        replicas: 2
+        tune:
+          space: {lr: {range: [3, 9]}}
+          trials: 3
+          metric: min:eval.score
+          halving: {param: rung, values: [1, 2]}
     stages:
       prepare:
         per: []
@@ -21,13 +30,13 @@ _GRID = """
         command: "WORK prepare/all {dir} 2 data"
         outputs: [metrics.json, rest.json]
       train:
-        command: "WORK train/{run} {dir} 40 {prepare} {lr} {seed}"
+        command: "MARK; WORK train$mark/{run} {dir} 40 {prepare} {args} {seed}"
         outputs: [metrics.json]
         resources: {gpus: 1, time: 1h}
         grace: 3s
         retries: 1
       eval:
-        command: "WORK eval/{run} {dir} 2 {train}"
+        command: "MARK; WORK eval$mark/{run} {dir} 2 {train}"
         resources: {time: 1h}
         grace: 3s
 """
@@ -36,9 +45,17 @@ _GRID = """
 def furnish(project):
     # The disk's errors spare the command itself, so they are no excuse for starting it again.
     work = "CHAOS_SPARED=1 {python} -IS work.py"
-    project.write("config/config.yaml", _GRID.replace("WORK", work))
+    # While a trial has failed another may win, whose finals have the same names but are new work.
+    mark = "case {run} in b.*) mark=-{lr};; *) mark=;; esac"
+    project.write("config/config.yaml", _GRID.replace("WORK", work).replace("MARK", mark))
     project.write("work.py", Path(__file__).with_name("work.py").read_text())
     project.env.pop("NVIDIA_VISIBLE_DEVICES", None)  # the witness takes it for Docker's word
+
+
+def _task_of(record):
+    """As its command calls itself."""
+    mark = f"-{record['tuned']['lr']}" if record["name"].startswith("b.") else ""
+    return f"{record['stage']}{mark}/{record['name']}"
 
 
 class Round:
@@ -146,7 +163,8 @@ class Round:
         with suppress(AssertionError):  # schedulers take a moment to clear a job away
             wait_for(lambda: not invariants.leftovers(self.project), timeout=45)
         attempts = [a for a in witness.attempts(self.root) if a.id not in self._written_off]
-        assert len(self._finishers) == len({a.task for a in attempts}) == 1 + 2 * TRAINERS
+        assert len(self._finishers) >= 1 + 2 * (TRAINERS + FINALS)
+        assert self._finishers.keys() <= {attempt.task for attempt in attempts}
         return [
             *invariants.different_tables(self.root / "results", undisturbed),
             *invariants.finished_tasks_run_again(attempts, self._finishers),
@@ -167,7 +185,7 @@ class Round:
         for folder in set(self.root.glob("results/store/[!.]*/*-*")) - self.finished.keys():
             with suppress(FileNotFoundError, NotADirectoryError):
                 if (record := json.loads((folder / "record.json").read_text()))["state"] == "done":
-                    self.finished[folder] = f"{record['stage']}/{record['name']}"
+                    self.finished[folder] = _task_of(record)
         done = set(self.finished.values())
         if fresh := done - self._finishers.keys():
             last = {attempt.task: attempt.id for attempt in witness.attempts(self.root)}

@@ -17,7 +17,7 @@ import pytest
 
 from chaos import disk, faults, purges, spells, witness
 from chaos.below.layer import laid_under
-from chaos.round import TRAINERS, Round, furnish
+from chaos.round import FINALS, Round, furnish
 from chaos.turns import Deck, play
 from harness.project import Backend, Project
 
@@ -37,7 +37,9 @@ def undisturbed(tmp_path_factory):
 
     def results():
         launch.finish()
-        assert len({row["eval.score"] for row in project.table("runs")}) == TRAINERS
+        runs = project.table("runs")
+        assert len({row["eval.score"] for row in runs}) == len(runs)
+        assert [row["rung"] for row in runs if row["experiment"] == "b"] == ["2"] * FINALS
         return project.root / "results"
 
     yield results
