@@ -15,6 +15,7 @@ PAGES = [
     "migrating",
     "oar",
     "reports",
+    "search",
     "slurm",
     "ssh-docker",
     "trainers",
