@@ -22,6 +22,16 @@ rule models:
     params: dirs=grid.dirs("train")
     shell: "for d in {params.dirs:q}; do cat $d/model; done >> {output}"
 """
+CHECKPOINT = """
+checkpoint first:
+    output: touch("first.txt")
+
+rule last:
+    input: lambda w: checkpoints.first.get() and grid.stamps("train", "mlp.eu.0")(w)
+    output: "last.txt"
+    params: dirs=grid.dirs("train", "mlp.eu.0")
+    shell: "cat {params.dirs:q}/model > {output}"
+"""
 
 
 def trials(lang):
@@ -65,6 +75,15 @@ def test_a_rule_of_ones_own_gets_the_finals_in_the_same_launch(project):
     starts = project.starts()
     assert len(starts) == len(set(starts))
     assert len([name for name in starts if not name.startswith("eval:")]) == 6 + 4 + 2
+
+
+def test_finals_that_a_checkpoint_asks_for_wait_for_the_choice(project):
+    project.grid(GRID.replace("[1, 2, 3]", "[2, 1]"))
+    with (project.root / "workflow/Snakefile").open("a") as snakefile:
+        snakefile.write(CHECKPOINT)
+    project.snakemake("last.txt")
+    assert (project.root / "last.txt").read_text() == "eu 1\n"
+    assert project.starts().count("mlp.eu.0") == 1
 
 
 def test_select_brings_the_trials_of_its_finals_and_forcing_runs_each_once_more(project):

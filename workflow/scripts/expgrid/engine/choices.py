@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
 from typing import Any
 
 from expgrid.control.choosing import take_up_choices
@@ -16,7 +17,7 @@ class Choices:
     def __init__(self, dag: Any, state: State, resolved: dict[SnakemakeJob, Unit]) -> None:
         """`resolved` are the tasks that Snakemake has found by itself."""
         assert state.launch
-        self._dag, self._state, self._launch, self._resolved = dag, state, state.launch, resolved
+        self._dag, self._state, self._launch = dag, state, state.launch
         self._held: set[SnakemakeJob] = set()
         self._complaint = ""
         if self._launch.invocation.is_real:
@@ -25,10 +26,20 @@ class Choices:
             state.awaits_searches = has_trials or bool(self._held)
             internals.hold_back(dag, self._held)
 
-    def take_turn(self) -> None:
+    def take_turn(self, fed: Set[SnakemakeJob]) -> None:
+        """`fed` are the jobs that come from the launch's queue, which holds none back."""
         if self._launch.agenda.searches.has_news and not self._launch.was_interrupted:
             self._choose()
+        if self._launch.agenda.searches.rungs:
+            self._held.update(filter(self._must_not_run, self._dag.ready_jobs - fed))
+            self._state.awaits_searches |= bool(self._held)
         internals.hold_back(self._dag, self._held)
+
+    def _must_not_run(self, job: SnakemakeJob) -> bool:
+        """A checkpoint may bring in an undecided task, and a trial may turn out to need no more."""
+        if (unit := self._state.unit_of(job)) is None:
+            return False
+        return unit.task.is_undecided or not self._launch.agenda.plan.has(unit.task)
 
     def _choose(self) -> None:
         state, before = self._state, self._launch.agenda
@@ -41,6 +52,3 @@ class Choices:
             if self._complaint != (complaint := describe(error)):
                 say(f"warning: a search cannot go on: {complaint}")
             self._complaint = complaint
-        # Trials turn out not to need the stages after the one that reports their metric.
-        planned = self._launch.to_run
-        self._held |= {j for j, unit in self._resolved.items() if unit.execution.id not in planned}

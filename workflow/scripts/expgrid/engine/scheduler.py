@@ -125,7 +125,7 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
         for unit in filter(None, map(self._state.unit_of, failed)):
             self._launch.failed(unit)
         self._reloader.take_turn(failed)
-        self._choices.take_turn()
+        self._choices.take_turn(self._fed)
         if self._times_planned != self._launch.times_planned:
             self._workflow.async_run(self._offer_heads())
 

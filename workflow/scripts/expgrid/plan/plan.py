@@ -61,6 +61,9 @@ class Plan:
     def unit(self, task: Task) -> Unit:
         return self._unit_of[task.version]
 
+    def has(self, task: Task) -> bool:
+        return task.version in self._unit_of
+
     def team(self, unit: Unit) -> list[Unit]:
         """Trainers first. Empty for a unit that runs alone."""
         return list(dict.fromkeys(map(self.unit, unit.task.team)))
