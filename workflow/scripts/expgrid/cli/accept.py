@@ -51,7 +51,7 @@ def run(arguments: Namespace) -> None:
         kept = _keep(project, plan, harmless, is_harmless, is_real=not arguments.dry_run)
         # With its trials back a search can choose again, and what it chooses can be kept in turn.
         while kept and not arguments.dry_run and _choose_again(project, plan):
-            harmless, plan = set(chosen_tasks(project, arguments)), project.plan()
+            harmless, plan = set(chosen_tasks(project, arguments)), project.plan(on_wait=say)
             kept += _keep(project, plan, harmless, is_harmless, is_real=True)
         if kept and not arguments.dry_run:
             plan = refresh_links_and_tables(project)
