@@ -105,13 +105,13 @@ def reload_an_edit(round_):
 
     round_.wait_until_under_way()
     earlier = len(witness.attempts(round_.root))
-    reload_with(6, 3)
+    reload_with(4, 2)
     # One that begins just as its job is withdrawn is stopped.
     begun = witness.attempts(round_.root)[earlier:]
-    round_.hurt.update(attempt.id for attempt in begun if attempt.task[-1] in "345")
+    round_.hurt.update(attempt.id for attempt in begun if attempt.task[-2:] in (".2", ".3"))
     round_.let_one_end()
     round_.pause(2)
-    reload_with(3, 6)
+    reload_with(2, 4)
 
 
 def outage(round_):
