@@ -100,7 +100,7 @@ def reload_an_edit(round_):
     """Half of the runs leave the grid, and come back."""
 
     def reload_with(old, new):
-        round_.project.edit(f"replicas: {old}", f"replicas: {new}")
+        round_.project.edit(f"replicas: {old}\nexp", f"replicas: {new}\nexp")
         round_.wait(lambda: round_.project.expgrid("reload", code=None).code == 0, "a reload")
 
     round_.wait_until_under_way()

@@ -9,6 +9,7 @@ import os
 import random
 import shutil
 import tempfile
+import traceback
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -79,10 +80,14 @@ def test_round(round_, number, backend, undisturbed, record_property):
     lasting = [*spells.COMMON, *site.SPELLS] * IS_FULL
     count = min(PER_ROUND, FAULTS - number * PER_ROUND)
 
-    for name in play(round_, Deck(blows, round_.dice), Deck(lasting, round_.dice), count):
-        record_property("fault", name)
-    round_.finish()
+    try:
+        for name in play(round_, Deck(blows, round_.dice), Deck(lasting, round_.dice), count):
+            record_property("fault", name)
+        round_.finish()
 
-    record_property("starts", len(witness.attempts(round_.root)))
-    breaches = round_.breaches(undisturbed())
-    assert not breaches, "\n".join([*breaches, f"see {round_.root.parent}"])
+        record_property("starts", len(witness.attempts(round_.root)))
+        breaches = round_.breaches(undisturbed())
+        assert not breaches, "\n".join([*breaches, f"see {round_.root.parent}"])
+    except Exception:  # pytest would tell only when all rounds have ended
+        round_.note(traceback.format_exc())
+        raise

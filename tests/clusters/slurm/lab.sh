@@ -43,7 +43,7 @@ await() {
 }
 sql() { mariadb --no-defaults -S "$D/run/db.sock" -u root "$@"; }
 listening() { (: <"/dev/tcp/$ADDR/$1"); }
-nodes_up() { [[ $(sinfo -hN -p cpu -o %t | grep -cxE 'idle|mix|alloc|plnd') == 2 ]]; }
+nodes_up() { [[ $(sinfo -hN -p cpu -o %t | grep -cxE '(idle|mix|alloc|plnd)-?') == 2 ]]; }
 drained() { [[ -z $(squeue -h) ]]; }
 
 configure() {

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import os
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
@@ -141,6 +143,7 @@ class ThroughScripts(RunsTasks):
     def _run_task(self, job: SnakemakeJob, unit: Unit) -> None:
         spool = self._spool
         self.run_job_pre(job)
+        self._restore_script_folder()
         self.run_job(job)
         for key in spool.collect():
             self._start(job, self.state.unit(key), partial(self._report_to_spool, key))
@@ -163,5 +166,12 @@ class ThroughScripts(RunsTasks):
         self._has_news = True
 
     def shutdown(self) -> None:
+        self._restore_script_folder()
         super().shutdown()
         self._spool.close()
+
+    def _restore_script_folder(self) -> None:
+        """Users delete .snakemake, and without it the plugin's shutdown leaves the launch hung."""
+        with suppress(OSError):
+            os.makedirs(".snakemake", exist_ok=True)
+            os.makedirs(self.tmpdir, exist_ok=True)
