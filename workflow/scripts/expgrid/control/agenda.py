@@ -23,6 +23,7 @@ from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
 from expgrid.plan.purged import lacks_record
 from expgrid.plan.unit import Unit
+from expgrid.report.text import printable
 from expgrid.store.code_archive import CodeArchive
 from expgrid.store.owners import Owners
 from expgrid.store.team import Member, by_request
@@ -102,6 +103,17 @@ class Agenda:
         tasks = [self.preparer.task_file(each, self.backend_of(each)) for each in units]
         members = [Member(u.execution, t, t["mem"]) for u, t in zip(units, tasks, strict=True)]
         return Allocation("TOKEN", by_request(members))
+
+    def commit(self, to_run: Sequence[Unit]) -> None:
+        """Store what these units count on, and set aside the results that they replace."""
+        project = self.project
+        line = self.preparer.fix_code() if to_run else None
+        project.grid.source.save()
+        project.store.register_grid(project.grid.source.name)
+        project.grid.pin()
+        if line:
+            say(printable(line))
+        self.retire_displaced(to_run)
 
     def retire_displaced(self, to_run: Sequence[Unit]) -> None:
         running = set(to_run)

@@ -7,10 +7,11 @@ import signal
 from collections.abc import Callable, Collection, Iterator, Set
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import chain
 
 from expgrid.backends.api import Scheduler
 from expgrid.backends.registry import backend_named
-from expgrid.control import edits, messages, preflight, second_chances, teams
+from expgrid.control import ending, messages, preflight, second_chances, teams
 from expgrid.control.agenda import Agenda
 from expgrid.control.console import say
 from expgrid.control.dispatcher import Dispatcher
@@ -19,15 +20,13 @@ from expgrid.control.invocation import Invocation
 from expgrid.control.local_tasks import LocalTasks
 from expgrid.control.ready_queue import ReadyQueue
 from expgrid.control.rerouter import Rerouter
-from expgrid.errors import UserError, abridge
+from expgrid.errors import UserError
 from expgrid.plan.plan import Plan
 from expgrid.plan.project import Project
 from expgrid.plan.unit import Unit
 from expgrid.report import freshness
 from expgrid.report.links_and_tables import refresh_links_and_tables
 from expgrid.report.searches import closing_lines, searches_among
-from expgrid.report.text import printable
-from expgrid.runner.code.workdir import drop_revived_paths
 from expgrid.store.execution import Execution
 from expgrid.store.launch_lock import launch_lock
 from expgrid.store.owners import Owners
@@ -115,7 +114,7 @@ class Launch:
         for text in preflight.preview(agenda, to_run):
             say(text)
         if self.invocation.is_real:
-            _commit(agenda, to_run)
+            agenda.commit(to_run)
             self._has_begun = True
             self.display.show(agenda.plan, to_run)
         elif (source := self.project.grid.source).path.exists():
@@ -145,7 +144,7 @@ class Launch:
         warnings = preflight.validate(agenda, unstarted)
         if agenda.project is self.project:  # its versions stand for the code as it was then
             agenda.preparer.keep_code_of(self.agenda.preparer)
-        _commit(agenda, unstarted)
+        agenda.commit(unstarted)
 
         # A started unit stays the one that was started, which is not live and may leave the grid.
         started = {key: u for key, u in self.to_run.items() if key in prepared and key in taken}
@@ -272,27 +271,19 @@ class Launch:
         sites, keys = self.agenda.sites(), set(self.to_run)
         plan = self._write_views()
         launched = [unit for unit in plan.units if unit.execution.id in keys] if keys else []
-        for line in self._rerouter.closing_lines():
-            say(line)
-        for line in messages.closing(plan, launched, self.display.refusals):
-            say(line)
         searches = searches_among(plan, self.project.selected_runs)
         self.has_failed_search = any(search.has_failed for search in searches)
-        for line in closing_lines(plan, searches, self.project.resources):
+        for line in chain(
+            self._rerouter.closing_lines(),
+            messages.closing(plan, launched, self.display.refusals),
+            closing_lines(plan, searches, self.project.resources),
+            ending.warnings(self.project, plan, was_interrupted=self.was_interrupted),
+        ):
             say(line)
-        if changed := self.project.grid.hasher.changed_since():
-            problem = f"{abridge(changed)} changed during this launch, so the tables are outdated"
-            say(f"warning: {printable(problem)}; repeat the command")
-        if not self.was_interrupted and (edit := edits.unheeded_edit(self.project, plan)):
-            say(f"warning: {printable(edit)}")
-        if self.project.grid.file.snapshot and not any(unit.is_live for unit in plan.units):
-            for unit in plan.units if launched else ():
-                drop_revived_paths(unit.execution, str(self.project.root))
-        backend = backend_named(self.invocation.backend)
-        is_leaving_work = self.was_interrupted or self.invocation.chains_jobs
-        if isinstance(backend, Scheduler) and not is_leaving_work:
-            done = (unit for unit in plan.units if unit.state == "done")
-            backend.cleanup(sites, {a.job for unit in done for a in unit.history[-1:] if a.job})
+        if launched:
+            ending.tidy_snapshots(self.project, plan)
+        if not (self.was_interrupted or self.invocation.chains_jobs):  # else it leaves work
+            ending.tidy_scheduler(backend_named(self.invocation.backend), sites, plan)
 
     def _write_views(self) -> Plan:
         """Returns the plan that the links and tables show."""
@@ -304,14 +295,3 @@ class Launch:
     def _forget_plan(self) -> None:
         self.to_run, self.queue = {}, ReadyQueue()
         vars(self).pop("agenda", None)
-
-
-def _commit(agenda: Agenda, to_run: list[Unit]) -> None:
-    project = agenda.project
-    line = agenda.preparer.fix_code() if to_run else None
-    project.grid.source.save()
-    project.store.register_grid(project.grid.source.name)
-    project.grid.pin()
-    if line:
-        say(printable(line))
-    agenda.retire_displaced(to_run)
