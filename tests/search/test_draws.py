@@ -104,3 +104,31 @@ def test_status_needs_neither_scipy_nor_pandas_once_they_are_stored(drawn):
     out = subprocess.check_output([sys.executable, "-c", code], cwd=drawn.root, text=True)
     assert "Search mlp: 16 trials" in out
     assert not {"scipy", "pandas", "numpy"} & set(out.split())
+
+
+def test_a_space_that_was_tried_whole_keeps_its_points_when_it_grows(searched):
+    whole = searched.points()
+    searched.edit("[1, 4]", "[1, 100]")
+    searched.tune("trials: 6")
+    assert sorted(searched.points()[:4], key=str) == whole
+
+
+def test_part_of_a_space_that_was_tried_whole_is_no_corner_of_it(searched):
+    searched.edit("[1, 4]", "[1, 40]")
+    searched.points()
+    searched.tune("trials: 4")
+    assert sorted((int(point["size"]) - 1) // 10 for point in searched.points()) == [0, 1, 2, 3]
+    searched.edit("mlp:", "net:")
+    searched.edit("trials: 4", "trials: 41")
+    searched.edit("[1, 40]", "[0, 40]")
+    searched.points()
+    searched.edit("trials: 41", "trials: 4")
+    searched.edit("[0, 40]", "[0, 50]")
+    assert 10 < max(int(point["size"]) for point in searched.points()) <= 40
+
+
+def test_trying_all_keeps_the_order_of_the_draws_and_so_the_winner_of_a_tie(searched):
+    searched.tune("trials: 2")
+    first = searched.points()
+    searched.edit("trials: 2", "trials: 4")
+    assert (searched.points()[:2], len(searched.points())) == (first, 4)

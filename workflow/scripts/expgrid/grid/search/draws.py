@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import random
 import time
 from collections.abc import Iterable, Iterator
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from expgrid.grid.search.ledger import Ledger
 from expgrid.grid.space import Choices, Space, size_of
@@ -26,6 +27,8 @@ class _Drawn(Struct):
     """The other parameters, any of which may join the space later."""
     points: list[Point]
     time: float
+    is_whole: bool = False
+    """These are all that its space has, so their order is not that of draws."""
 
 
 class Draws:
@@ -37,14 +40,17 @@ class Draws:
 
     def points(self, experiment: str, space: Space, fixed: Point, trials: int) -> list[Point]:
         """Fewer than `trials` if rounding leaves no more that differ."""
-        if trials >= size_of(space):
-            rows = itertools.product(*(dimension.values for dimension in space.values()))
-            return [dict(zip(space, row, strict=True)) for row in rows]
+        is_whole = trials >= size_of(space)
         described = {key: _described(space, key) for key in space}
         stored = sorted(self._ledger.entries, key=lambda drawn: drawn.time)
         # An experiment that was renamed finds its draws by their space.
         earlier = [drawn for drawn in stored if drawn.experiment == experiment]
         earlier = earlier or [drawn for drawn in stored if drawn.space == described]
+        if not is_whole:  # the first of a whole space would lie in one corner of it
+            earlier = [
+                drawn for drawn in earlier if not (drawn.is_whole and drawn.space == described)
+            ]
+            earlier = [_shuffled(drawn) if drawn.is_whole else drawn for drawn in earlier]
         alike = [drawn for drawn in earlier if drawn.space == described]
         # The oldest counts, so that merging with a younger folder changes nothing.
         enough = [drawn for drawn in alike if len(drawn.points) >= trials]
@@ -53,9 +59,12 @@ class Draws:
             for drawn in enough[:1] or [*reversed(alike), *reversed(earlier)]
             for point in _inside(drawn, space, fixed)
         )
-        points = _first_distinct(itertools.chain(kept, _sobol(space, trials)), trials)
+        if is_whole:
+            points = _all(space, first=kept)
+        else:
+            points = _first_distinct(itertools.chain(kept, _sobol(space, trials)), trials)
         if len(points) == trials and not (enough and enough[0].experiment == experiment):
-            self._ledger.add(_Drawn(experiment, described, fixed, points, time.time()))
+            self._ledger.add(_Drawn(experiment, described, fixed, points, time.time(), is_whole))
         return points
 
 
@@ -73,6 +82,18 @@ def _inside(drawn: _Drawn, space: Space, fixed: Point) -> Iterator[Point]:
         is_held = all(key in values and space[key].holds(values[key]) for key in space)
         if is_held and all(fixed.get(key, ...) == point[key] for key in point.keys() - space):
             yield {key: dimension.as_typed(values[key]) for key, dimension in space.items()}
+
+
+def _shuffled(drawn: _Drawn) -> _Drawn:
+    return structs.replace(drawn, points=random.Random(0).sample(drawn.points, len(drawn.points)))
+
+
+def _all(space: Space, first: Iterable[Point]) -> list[Point]:
+    """Earlier points keep their order, since that decides ties."""
+    rows = itertools.product(*(dimension.values for dimension in space.values()))
+    points = {repr(own): own for own in (dict(zip(space, row, strict=True)) for row in rows)}
+    earlier = [points.pop(key) for key in map(repr, first) if key in points]
+    return [*earlier, *points.values()]
 
 
 def _sobol(space: Space, trials: int) -> Iterator[Point]:
