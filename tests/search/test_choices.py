@@ -1,6 +1,9 @@
 """Who wins, and what can and cannot change that."""
 
 import shutil
+import time
+
+import pytest
 
 from search.staging import GRID, Searched, nearness_to
 
@@ -168,3 +171,18 @@ def test_accepting_an_edit_keeps_trials_and_finals_alike(searched):
     searched.expgrid("accept")
     assert set(searched.states().values()) == {"done"}
     assert searched.winners() == {"mlp": "2"}
+
+
+@pytest.mark.parametrize("had_failed", [False, True])
+@pytest.mark.parametrize("shown", [None, {"loss": 1}])
+def test_the_choice_waits_for_a_metric_that_shows_late(searched, monkeypatch, had_failed, shown):
+    if had_failed:
+        searched.fail("train/*-3.eu.trial")
+        decide(searched)
+        searched.expgrid("reset", "train/*-3.*")
+    searched.finish("train/*-3.eu.trial", shown, job="77")
+    searched.finish("train/*.trial", lambda run: {"dev": -1 if run.params["size"] == "3" else 0})
+    late = searched.dir("train/mlp_size-3.eu.trial") / "metrics.json"
+    monkeypatch.setattr(time, "sleep", lambda _: late.write_text('{"dev": -1}'))
+    searched.choose()
+    assert searched.winners() == {"mlp": "3"}

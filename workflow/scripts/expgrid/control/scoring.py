@@ -56,10 +56,11 @@ def take_scores(plan: Plan, given_up: Collection[str]) -> bool:
             if old and (awaited or _stands(plan, task, old)):
                 continue
             is_last_word = not awaited and task.stage.name == reporters[-1]
+            is_new = not old or old.execution != unit.execution.key
             if not _is_complete(unit):
                 if is_last_word:
                     scores.put(task, metric, None, FAILED, None)
-            elif (value := _read(unit, metric, is_patient=is_last_word and not old)) is None:
+            elif (value := _read(unit, metric, is_patient=is_last_word and is_new)) is None:
                 if is_last_word:
                     scores.put(task, metric, None, NO_METRIC, unit.execution.key)
             elif math.isfinite(value):
@@ -81,7 +82,7 @@ def _read(unit: Unit, metric: str, *, is_patient: bool) -> float | None:
     last = unit.history[-1] if unit.history else None
     if is_patient and last and last.job and last.ended:
         seconds = file_delay(unit.execution) - max(time.time() - last.ended, 0)
-        once_it_shows(lambda: read_metrics(unit).values, seconds)
+        once_it_shows(lambda: reported(unit, metric) is not None, seconds)
     return reported(unit, metric)
 
 

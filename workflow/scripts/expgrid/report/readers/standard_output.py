@@ -26,7 +26,9 @@ def output_backwards(unit: Unit) -> Iterator[str]:
         if earlier.outcome in _CRASHES:
             start = later.log_offsets.stdout
     try:
-        end = os.stat(path := unit.execution.file("stdout.log")).st_size
+        # NFS may give an old size, and so an earlier epoch's value, until the file is opened.
+        with open(path := unit.execution.file("stdout.log"), "rb") as log:
+            end = os.fstat(log.fileno()).st_size
     except FileNotFoundError:
         return
     size, overlap = _FIRST_CHUNK_BYTES, ""
