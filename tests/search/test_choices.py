@@ -186,3 +186,25 @@ def test_the_choice_waits_for_a_metric_that_shows_late(searched, monkeypatch, ha
     monkeypatch.setattr(time, "sleep", lambda _: late.write_text('{"dev": -1}'))
     searched.choose()
     assert searched.winners() == {"mlp": "3"}
+
+
+def test_a_metric_that_could_not_be_read_is_named_and_counts_once_it_can_be(searched):
+    searched.finish("train/*-2.eu.trial", '{"dev": ')
+    decide(searched)
+    assert searched.winners() == {"mlp": "1"}
+    words = "train/mlp_size-2.eu.trial gave no number for dev, so it cannot win; "
+    assert f"{words}metrics.json is malformed" in searched.expgrid("status").out
+    path = searched.dir("train/mlp_size-2.eu.trial") / "metrics.json"
+    path.write_text('{"dev_loss": 0}')
+    assert f"{words}it has dev_loss" in searched.expgrid("status").out
+    path.write_text('{"dev": 0}')
+    assert f"{words}the next launch reads it again" in searched.expgrid("status").out
+    searched.choose()
+    assert searched.winners() == {"mlp": "2"}
+    assert words not in searched.expgrid("status").out
+
+
+def test_failed_trials_count_among_the_hours_that_a_launch_may_take(searched):
+    searched.fail("train/*-2.*.trial")
+    decide(searched)
+    assert "To come for trials: 2 tasks; GPU-hours: at most 4." in searched.expgrid("check").out

@@ -48,7 +48,7 @@ def opening(agenda: Agenda, to_run: Sequence[Unit], backend: str | None) -> Iter
         yield gpu_budget(project, to_run)
     if to_run or not agenda.invocation.is_real:  # else the closing lines follow at once
         searches = searches_among(plan, project.selected_runs)
-        yield from search_lines(plan, searches, project.resources)
+        yield from search_lines(plan, searches, project.resources, to_run)
     yield from map(printable, grid.defaults.news(every_form(grid.stages), has_work=bool(to_run)))
     yield from code_lines(plan, plan.units)
     if displaced := _displaced_elsewhere(plan, to_run):

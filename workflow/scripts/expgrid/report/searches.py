@@ -8,12 +8,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from expgrid.errors import abridge
 from expgrid.grid.model import Resources
 from expgrid.grid.runs import Run, value_text
+from expgrid.grid.search.scores import NO_METRIC
 from expgrid.grid.search.search import Rung, Search, Trial
 from expgrid.grid.space import Range, number_in
 from expgrid.grid.tasks import Task
 from expgrid.plan.plan import Plan
+from expgrid.plan.unit import Unit
 from expgrid.quantities import count
 from expgrid.report.budget import most_gpu_hours
+from expgrid.report.metrics import read_metrics
 from expgrid.report.text import printable
 
 _MOST_LINES = 12
@@ -31,11 +34,16 @@ def searches_among(plan: Plan, runs: Collection[Run] | None) -> list[Search]:
 
 
 def search_lines(
-    plan: Plan, searches: Collection[Search], resources: Callable[[Task], Resources]
+    plan: Plan,
+    searches: Collection[Search],
+    resources: Callable[[Task], Resources],
+    to_run: Collection[Unit] = (),
 ) -> Iterator[str]:
+    """`to_run` are a launch's units, among which failed ones get another chance."""
     lines = (f"Search {search}: {_progress(plan, search)}." for search in searches)
     yield from _capped(lines, "searches")
-    units = [unit for unit in plan.units if unit.state not in _ENDED] if searches else []
+    again = set(to_run) if searches else ()
+    units = [u for u in plan.units if u.state not in _ENDED or u in again] if searches else []
     runs = {run for own in searches for run in (*own.finals, *own.trial_runs)}
     kinds: dict[str, list[Task]] = {"trials": [], "finals": []}
     for task in (unit.task for unit in units if unit.task.tuned and unit.task.runs[0] in runs):
@@ -44,7 +52,8 @@ def search_lines(
         if tasks:
             cost = most_gpu_hours(tasks, resources)
             yield f"  To come for {kind}: {count(len(tasks), 'task')}; GPU-hours: {cost}."
-    yield from _capped((f"warning: {text}" for s in searches for text in edges(s)), "warnings")
+    doubts = (text for own in searches for text in (*_unscored(plan, own), *edges(own)))
+    yield from _capped((f"warning: {text}" for text in doubts), "warnings")
 
 
 def closing_lines(
@@ -106,6 +115,21 @@ def edges(search: Search) -> Iterator[str]:
             where = f"is at the {'upper' if is_high else 'lower'} edge of its range ({dimension})"
             value = value_text(search.winner.values[key])
             yield f"{search}: the chosen {key} = {value} {where}; widen it, and raise trials"
+
+
+def _unscored(plan: Plan, search: Search) -> Iterator[str]:
+    """The first trial that finished without the metric, and why."""
+    metric = search.tune.metric_name
+    for task in (task for rung in search.rungs for task in rung.tasks):
+        score, unit = plan.grid.scores.of(task, metric), plan.unit(task)
+        if score and score.flaw == NO_METRIC and score.execution == unit.execution.key:
+            measured = read_metrics(unit)
+            if metric.removeprefix(f"{task.stage.name}.") in measured.values:
+                cause = "the next launch reads it again"
+            else:
+                cause = measured.problem or f"it has {abridge(measured.values) or 'no metrics'}"
+            yield f"{task} gave no number for {metric}, so it cannot win; {cause}"
+            return
 
 
 def _progress(plan: Plan, search: Search) -> str:
