@@ -1,7 +1,7 @@
 # Every target sets up .venv first. It needs Python 3.11 or newer, and no root.
 PYTHON ?= python3
 VENV := .venv
-LAUNCH_TESTS := launch chaos
+LAUNCH_TESTS := launch search chaos
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
 .PHONY: demo test test-launch test-oldest test-code test-trainers test-clusters test-snapshots chaos chaos-short bench lint format pictures schemas bytecode

@@ -58,6 +58,19 @@ def test_a_foreign_executor_asks_for_the_doubled_memory_and_its_refusal_is_shown
     assert "No room" in project.status()["train/a.0"]["detail"]
 
 
+def test_a_launch_goes_on_when_dot_snakemake_is_deleted_before_its_first_job(project):
+    project.write("start.sh", START)
+    project.site(poll="1s", custom=CUSTOM)
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          prepare: {command: rm -r .snakemake, local: true}
+          train: {command: TRACE}
+    """)
+    project.snakemake("--profile", "custom")
+    assert project.starts() == ["a.0"]
+
+
 def test_a_status_command_that_cannot_run_is_refused_before_any_job_keeps_it(project):
     project.site(custom=CUSTOM | {"status": "./nope.sh"})
     project.grid(GRID)
