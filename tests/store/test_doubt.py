@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 
 import pytest
 
@@ -22,7 +23,10 @@ from expgrid.control.display import Display
 from expgrid.control.preparation import Preparer
 from expgrid.control.rerouter import Rerouter
 from expgrid.errors import UserError
+from expgrid.grid.load import Source
+from expgrid.plan import project as projects
 from expgrid.plan.inventory import take_inventory
+from expgrid.report.links_and_tables import refresh_links_and_tables
 from expgrid.store import files, lateness, lease, processes
 from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
@@ -169,6 +173,22 @@ def test_gc_deletes_nothing_for_a_record_that_only_looks_torn(project, monkeypat
     project.expgrid("gc", "--yes")
     assert evaluated.exists()
     assert set(project.states().values()) == {"done"}
+
+
+def test_links_and_tables_are_not_made_from_a_record_that_only_looks_torn(finished):
+    path, table = finished / "train/a.0/record.json", finished / "tables/runs.csv"
+    whole, rows, said = path.read_text(), table.read_text(), []
+    path.write_text(whole[:100])
+
+    def show_whole(line):
+        said.append(line)
+        path.write_text(whole)
+
+    with chdir(finished.parent):
+        refresh_links_and_tables(
+            projects.Project(Source.find(None), projects.Options()), show_whole
+        )
+    assert (len(said), path.read_text(), table.read_text()) == (1, whole, rows)
 
 
 def test_cancel_leaves_a_job_that_has_finished_unseen_done(job, queue):

@@ -54,7 +54,7 @@ def run(arguments: Namespace) -> None:
             harmless, plan = set(chosen_tasks(project, arguments)), project.plan(on_wait=say)
             kept += _keep(project, plan, harmless, is_harmless, is_real=True)
         if kept and not arguments.dry_run:
-            plan = refresh_links_and_tables(project)
+            plan = refresh_links_and_tables(project, say)
     begun = sum(unit.state != "done" for unit in kept)
     amount = count(len(kept) - begun, "result")
     amount += f", and the folders of {count(begun, 'unfinished task')}" if begun else ""

@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> None:
             unit.execution.reopen(plan.store.new_scratch(unit.task.stage.name))
             print(f"{unit}: to be made again")
         if units:
-            refresh_links_and_tables(project)
+            refresh_links_and_tables(project, say)
     bystander.report()
     print(f"{count(len(units), 'task')} will run again at the next launch. Later results stand.")
 

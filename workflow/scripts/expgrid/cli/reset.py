@@ -55,7 +55,7 @@ def run(arguments: Namespace) -> None:
             is_named = found.is_retired and found.summary and found.summary.version in versions
             if is_named and found.execution.is_outdated() and bystander.is_ours(found.execution):
                 found.execution.retire()  # so that `rerun` does not bring it back
-        after = refresh_links_and_tables(project)
+        after = refresh_links_and_tables(project, say)
     undone = [j for j in before.units if j.state == "done" and after.unit(j.task).state != "done"]
     downstream = sum(unit not in units for unit in undone)
     bystander.report()

@@ -290,7 +290,7 @@ class Launch:
         if not self.to_run and freshness.is_shown(self.agenda.plan):
             return self.agenda.plan
         self._forget_plan()  # or it and the new one together would be the peak of memory
-        return refresh_links_and_tables(self.project)
+        return refresh_links_and_tables(self.project, say)
 
     def _forget_plan(self) -> None:
         self.to_run, self.queue = {}, ReadyQueue()

@@ -24,6 +24,8 @@ from expgrid.store.record_schema import Reason, Record, Submission
 
 State = Literal["waiting", "queued", "running", "done", "failed", "blocked", "unknown"]
 LIVE_STATES = ("queued", "running", "unknown")
+_really_torn: set[str] = set()
+"""The folders whose records have had their time, so that a launch waits for each only once."""
 
 
 @dataclass(slots=True, eq=False)
@@ -130,11 +132,12 @@ def _await_torn_records(
 ) -> None:
     """A cached size can cut a record short. To believe it would rerun all that read the task."""
     unread = (found.execution for found in inventory.values() if not found.summary)
-    torn = [execution for execution in unread if execution.has("record.json")]
+    torn = [e for e in unread if e.path not in _really_torn and e.has("record.json")]
     if torn:
         on_wait(f"Reading {abridge([e.key for e in torn])} again, whose record.json looks torn.")
         once_it_shows(lambda: all(e.record() for e in torn), max(map(file_delay, torn)))
         inventory |= {execution.key: _as_recorded(execution) for execution in torn}
+        _really_torn.update(e.path for e in torn if not inventory[e.key].summary)
 
 
 def _as_recorded(execution: Execution) -> ExecutionState:

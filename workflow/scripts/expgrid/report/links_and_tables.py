@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 from expgrid.errors import UserError, describe
@@ -20,9 +21,11 @@ from expgrid.store.links import Links
 
 
 @gc_paused()
-def refresh_links_and_tables(project: Project) -> Plan:
+def refresh_links_and_tables(
+    project: Project, on_wait: Callable[[str], None] | None = None
+) -> Plan:
     """Returns the plan that they now show."""
-    plan = project.plan(ask_schedulers=False)
+    plan = project.plan(ask_schedulers=False, on_wait=on_wait)
     if not is_shown(plan, made_from := sources(plan)):
         refresh_links(plan)
         write_tables(Measurements(plan, waiting_line(if_accepted(plan)[1])))
