@@ -29,6 +29,9 @@ static void find_node(void) {
     } else if (getenv("OAR_NODEFILE") && (list = fopen(getenv("OAR_NODEFILE"), "r"))) {
         fscanf(list, "%63s", node);
         fclose(list);
+        setenv("CHAOS_OAR_NODE", node, 1);
+    } else if (getenv("CHAOS_OAR_NODE")) { /* OAR removes that file as the job ends */
+        sscanf(getenv("CHAOS_OAR_NODE"), "%63s", node);
     } else if (getenv("SGE_JOB_SPOOL_DIR")) {
         strcpy(node, "node");
     }
