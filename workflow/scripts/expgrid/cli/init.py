@@ -196,7 +196,10 @@ def _keys(folder: Path, name: str) -> dict[str, Any]:
 
 
 def _is_other_than_a_grid(folder: Path, name: str) -> bool:
-    has_content = files.size(str(folder / name)) > 0
+    try:
+        has_content = (folder / name).stat().st_size > 0
+    except FileNotFoundError:
+        return False
     return has_content and not _keys(folder, name).keys() >= {"experiments", "stages"}
 
 
