@@ -44,7 +44,9 @@ for cluster in "$@"; do
     else
         .venv/bin/pytest --cluster="$cluster" -n 3 --dist loadgroup -m "${MARKED:+$MARKED and }not alone" || status=1
         # Tests that stop a server, or need all of its GPUs, have the cluster to themselves.
-        .venv/bin/pytest --cluster="$cluster" -m "${MARKED:+$MARKED and }alone" || status=1
+        # Status 5 says that none of them has the marker.
+        .venv/bin/pytest --cluster="$cluster" -m "${MARKED:+$MARKED and }alone" ||
+            [[ $? == 5 && -n ${MARKED-} ]] || status=1
     fi
     stop
     trap - EXIT
