@@ -1,5 +1,7 @@
 """Each script is run by plain sbatch and then as an import, and must be given the same."""
 
+import re
+
 import pytest
 
 from clusters.slurm.lab import jobs, slurm
@@ -44,12 +46,19 @@ PROBE = f"""
 
 
 def observed(project, folder):
-    """By script: what it saw, and what Slurm says that its job had."""
-    rows = slurm("squeue", "-h", "--states=all", "-O", "JobID:20,tres-alloc:200").splitlines()
-    granted, found = dict(map(str.split, rows)), {}
+    """By script: what it saw, and what Slurm says that its job had.
+
+    The nodes have different models of GPU, and a job that names none goes wherever the others have
+    left room. So of the models, it is those that were asked for that must agree.
+    """
+    columns = "JobID:20,tres-alloc:200,tres-per-job:50,tres-per-node:50,tres-per-task:50"
+    rows = slurm("squeue", "-h", "--states=all", "-O", columns).splitlines()
+    by_job, found = {job: rest for job, *rest in map(str.split, rows)}, {}
     for path in (project.root / folder).iterdir():
         seen = dict(line.split("=", 1) for line in path.read_text().splitlines())
-        seen["has"] = granted[seen.pop("job")]
+        granted, *asked = by_job[seen.pop("job")]
+        seen["has"] = re.sub(r",gres/gpu:\w+=\d+", "", granted)
+        seen["models"] = set(re.findall(r"gpu:([a-z]\w*)", " ".join(asked)))
         found[path.name] = seen
     return found
 
@@ -69,6 +78,8 @@ def test_an_imported_script_gets_what_plain_sbatch_gives_it(project):
     assert all(seen["ranks"] for seen in plain.values())
     assert plain["ranks_on_nodes"]["ranks"] == " 0 G,G 1 G,G 2 G,G 3 G,G"
     assert plain["ranks"]["has"].startswith("cpu=8,mem=8G,node=1")
+    assert plain["gpus_by_rank"]["has"].endswith("gres/gpu=2")
+    assert (plain["gpus"]["models"], plain["gpus_by_rank"]["models"]) == ({"v100"}, set())
 
     project.env["SEEN"] = "imported"
     project.write("config/config.yaml", project.expgrid("import", "todo").out)
