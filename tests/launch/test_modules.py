@@ -138,7 +138,7 @@ def test_what_cannot_work_is_refused_before_any_task_starts(project, how, messag
 
 
 def test_the_manuals_snakefile_runs(project):
-    page = Path(bundled("docs/modules.md")).read_text()
+    page = Path(bundled("docs/modules.md")).read_text().partition("## A grid as a module")[2]
     project.write("workflow/Snakefile", page.split("```")[1].removeprefix("python"))
     project.grid(GRID)
     project.snakemake()

@@ -94,7 +94,7 @@ def test_the_tutorial_leads_to_its_table(project):
 
     seven = sorted(f"train:{name}" for name in run_names(30, 100) if name != "small.30.0")
     eleven = sorted(seven + [f"train:{name}" for name in run_names(300)])
-    assert reader.launches == [[], [], seven, seven, eleven]
+    assert reader.launches == [[], seven, seven, eleven]
     assert slurm("squeue", "-h", "-tall", "-j", jobs(project)[0]["id"], "-o%a %P") == "proj gpu"
     assert [row["attempts"] for row in project.status().values()] == [1] * 12
 
