@@ -10,26 +10,18 @@ from harness.grids import load
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
-    "gpus",
-    "metrics",
-    "migrating",
-    "oar",
-    "reports",
-    "search",
-    "slurm",
-    "ssh-docker",
-    "trainers",
-    "tutorial",
-    "workers",
+    str(page.relative_to(ROOT))
+    for page in (ROOT / "README.md", ROOT / "config/README.md", *sorted(ROOT.glob("docs/*.md")))
+    if "```yaml" in page.read_text()
 ]
-INPUTS = ["train.py", "eval.py", "data/es", "data/eu", "data/no"]
+INPUTS = ["train.py", "eval.py", "data/es", "data/eu", "data/no", "examples/charlm/train.py"]
 REST_OF_A_GRID = "experiments: {a: {}}\nstages: {train: {command: train}}\n"
 
 
-@pytest.mark.parametrize("page", ["config/README.md", *(f"docs/{name}.md" for name in PAGES)])
+@pytest.mark.parametrize("page", PAGES)
 def test_each_example_is_a_valid_file(tmp_path, page):
-    for folder in ("config", "data"):
-        (tmp_path / folder).mkdir()
+    for folder in ("config", "data", "examples/charlm"):
+        (tmp_path / folder).mkdir(parents=True)
     for name in INPUTS:
         (tmp_path / name).touch()
     examples = re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
