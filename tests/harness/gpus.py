@@ -6,6 +6,8 @@ echo >> calls
 [ ! -e fault ] || { cat fault; exit 18; }
 case $1 in
 --query-gpu=index,uuid,memory.total,memory.used,name) cat gpus ;;
+--query-gpu=utilization.gpu,index,uuid,memory.total,memory.used,name)
+    sed "s|^|$(cat percent 2>/dev/null || echo 0), |" gpus ;;
 --query-compute-apps=gpu_uuid,pid,used_memory,process_name) cat processes ;;
 --query-gpu=uuid,mig.mode.current) cat mig ;;
 *) echo "the stand-in does not know $1"; exit 2 ;;
