@@ -19,12 +19,18 @@ PROCESS_QUERY = (
 )
 # A query of its own, since a driver from before MIG refuses any that names this field.
 MIG_QUERY = ("nvidia-smi", "--query-gpu=uuid,mig.mode.current", _FORMAT)
+_SAMPLE_QUERY = (
+    "nvidia-smi",
+    "--query-gpu=utilization.gpu,index,uuid,memory.total,memory.used,name",
+    _FORMAT,
+)
 # Unlike [Unknown Error] or [Insufficient Permissions], these are what a sound card says.
 _NO_SUCH_VALUE = {"[N/A]", "[Not Supported]"}
 # By default CUDA puts the fastest card first, and its numbers differ from nvidia-smi's.
 BY_BUS = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID"}
 _TIMEOUT_SECONDS = 60
 _NAMING_SECONDS = 10
+_SAMPLE_SECONDS = 20
 
 
 class ProbeError(Exception):
@@ -55,6 +61,8 @@ class Gpu(NamedTuple):
     """As a GB10, which uses its host's."""
     is_split: bool = False
     """Into MIG instances. Given its number, CUDA would take the first of them."""
+    percent: int | None = None
+    """Of the last second or less, in which it ran anybody's kernel. Only `sample` asks for it."""
 
     def is_among(self, devices: list[str] | None) -> bool:
         """`devices` are indices or the beginnings of UUIDs, as CUDA takes them. None is all."""
@@ -71,6 +79,15 @@ def probe() -> list[Gpu]:
         mig_rows = _run(MIG_QUERY)
     gpus = parse(gpu_rows, process_rows, mig_rows)
     return [gpu._replace(processes=[_described(p) for p in gpu.processes]) for gpu in gpus]
+
+
+def sample() -> list[Gpu]:
+    """While a task runs. Its runner may end meanwhile, so a call that hangs must end by itself."""
+    limit = ("timeout", "-s", "KILL", str(_SAMPLE_SECONDS))
+    rows = _rows(_run((*limit, *_SAMPLE_QUERY)), 6)
+    percents = {uuid: _number(percent) for percent, _, uuid, *_ in rows}
+    gpus = parse("\n".join(",".join(row[1:]) for row in rows), _run((*limit, *PROCESS_QUERY)))
+    return [gpu._replace(percent=percents[gpu.uuid]) for gpu in gpus]
 
 
 def model_of(gpus: Iterable[Gpu]) -> str:

@@ -9,6 +9,7 @@ from expgrid.errors import UserError
 from expgrid.runner import diagnosis
 from expgrid.runner.command import LEFTOVER_SECONDS, Command
 from expgrid.runner.lease_keeper import LeaseKeeper
+from expgrid.runner.meter import Meter
 from expgrid.runner.node import Node
 from expgrid.runner.remote_attempt import Ending, RemoteAttempt, Wait
 from expgrid.runner.shell import KILLING
@@ -31,6 +32,18 @@ class AttemptWatch:
         return None
 
     def here(self, command: Command, record: Record, time_limit: float) -> Ending:
+        attempt = record["history"][-1]
+        self._note_wait(record)
+        if "hosts" in attempt:  # the command is only their relay
+            return self._follow(command, record, time_limit)
+        meter = Meter(command, attempt["gpus"])
+        try:
+            return self._follow(command, record, time_limit)
+        finally:
+            if used := meter.stop():
+                attempt["used"] = used
+
+    def _follow(self, command: Command, record: Record, time_limit: float) -> Ending:
         attempt, grace = record["history"][-1], self._task["grace"]
         kills_before = diagnosis.oom_kills()
         deadline = time.monotonic() + time_limit - (time.time() - attempt["started"])
@@ -92,6 +105,15 @@ class AttemptWatch:
         with suppress(OSError):
             return self._execution.exit_code()
         return None
+
+    def _note_wait(self, record: Record) -> None:
+        *earlier, attempt = record["history"]
+        if not attempt["job"] or any(other["job"] == attempt["job"] for other in earlier):
+            return
+        with suppress(OSError, UserError):
+            submission = self._execution.submission()
+            if submission and not submission["is_chained"]:  # or it waited for other tasks
+                attempt["waited"] = round(max(attempt["started"] - submission["time"], 0), 1)
 
     def _note_warning(self, record: Record, reason: Outcome) -> None:
         record["history"][-1]["outcome"] = reason

@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from resource import struct_rusage
 
 from expgrid.runner.shell import leader_script, start_script
 from expgrid.runner.warning import Outermost, is_filter
@@ -35,6 +36,9 @@ class Command:
     ) -> None:
         """Without `child`, takes over a command that an earlier runner started."""
         self.leader = leader
+        self.is_adopted = child is None
+        self.collected: struct_rusage | None = None
+        """What the leader used, with all that was waited for under it, once it has ended."""
         self._child = child
         self._outermost: Outermost | None = None
 
@@ -85,9 +89,14 @@ class Command:
             gate.write(f"{processes.family_marker(self.leader)}\n".encode())
 
     def is_running(self) -> bool:
-        if self._child:
-            return self._child.poll() is None
-        return processes.is_alive(self.leader)
+        if (child := self._child) is None:
+            return processes.is_alive(self.leader)
+        if child.returncode is None and child.pid == self.leader["pid"]:
+            has_ended, status, usage = os.wait4(child.pid, os.WNOHANG)
+            if has_ended:
+                child.returncode, self.collected = os.waitstatus_to_exitcode(status), usage
+            return not has_ended
+        return child.poll() is None
 
     def has_survivors(self) -> bool:
         return self.is_running() or bool(processes.family(self.leader))

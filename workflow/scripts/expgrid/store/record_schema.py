@@ -22,6 +22,25 @@ Outcome = Literal["done", "preempted"] | Reason
 HOST_MAY_CAUSE: tuple[Reason, ...] = ("exit", "gpu-oom", "lost")
 
 
+class Usage(TypedDict, total=False):
+    """What an attempt's own processes used. A figure that could not be had is absent."""
+
+    mem: int
+    """MiB at its peak, with shared pages counted once and mapped files left out."""
+    cpu_seconds: float
+    gpu_mem: int
+    """MiB at its peak, on the card where it had most."""
+    gpu_capacity: int
+    """MiB on that card."""
+    gpu_percent: int
+    """How much of the time its cards were at work, on average."""
+    idle_gpus: int
+    """How many of its cards were empty in every sample."""
+    gpu_samples: int
+    is_partial: bool
+    """Some of its work was not seen, so it used at least this."""
+
+
 class Attempt(TypedDict):
     """One start of the command."""
 
@@ -60,6 +79,9 @@ class Attempt(TypedDict):
     saved_nothing: NotRequired[bool]
     trouble: NotRequired[str]
     """What went wrong after the warning before its time limit."""
+    used: NotRequired[Usage]
+    waited: NotRequired[float]
+    """Seconds from its job's submission to its start, if it was that job's first attempt."""
 
 
 class Launcher(TypedDict):
