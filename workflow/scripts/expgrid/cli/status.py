@@ -19,6 +19,9 @@ def configure(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print a list with an entry per task")
     form.add_argument("-w", "--watch", action="store_true", help="keep it live, until Ctrl-C")
+    form.add_argument(
+        "--usage", action="store_true", help="set what was asked beside what was used, and advise"
+    )
     parser.add_argument(
         "-a", "--all", action="store_true", help="shorten no list (the default in a pipe)"
     )
@@ -31,6 +34,9 @@ def run(arguments: Namespace) -> None:
         tasks = chosen_tasks(project, arguments)
         return project.plan(), tasks, project.resources
 
+    if arguments.usage:
+        _print_usage(arguments)
+        return
     if arguments.json:
         print("[" + ",\n ".join(map(json.dumps, status_rows(*look()[:2]))) + "]")
         return
@@ -46,3 +52,15 @@ def run(arguments: Namespace) -> None:
     else:
         with gc_paused():
             print_lines(console, Screen(*look()).lines(console.width, room))
+
+
+@gc_paused()
+def _print_usage(arguments: Namespace) -> None:
+    from expgrid.report.sizing.evidence import groups_of
+    from expgrid.report.sizing.screen import usage_lines
+    from expgrid.report.terminal import print_lines, standard_output
+
+    project, console = open_project(arguments), standard_output()
+    tasks = chosen_tasks(project, arguments)
+    groups = groups_of(project.plan(), tasks, project.resources)
+    print_lines(console, usage_lines(groups, project.site, None if arguments.all else 3))
