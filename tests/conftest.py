@@ -22,6 +22,7 @@ def pytest_addoption(parser):
         help="run only tests/promises, tests/chaos and tests/clusters/NAME, on that test cluster",
     )
     parser.addoption("--snapshots", action="store_true", help="turn them on in every test's grid")
+    parser.addoption("--packs", action="store_true", help="turn them on in every test's site")
 
 
 def pytest_ignore_collect(collection_path, config):
@@ -41,6 +42,8 @@ def backend(request):
     if cluster := request.config.getoption("cluster"):
         backend = __import__(f"clusters.{cluster}.lab", fromlist=["connect"]).connect()
     backend.has_snapshots = request.config.getoption("snapshots")
+    if request.config.getoption("packs"):
+        backend.site["pack"] = {"time": "20m", "gpus": 2, "cpus": 4}
     return backend
 
 

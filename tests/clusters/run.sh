@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # run.sh [CLUSTER...]: install, start, test and stop each real test cluster in turn.
 # The cluster slurm is Slurm 24.11; slurm-22.05 is the older one. MARKED=NAME runs only tests with that marker.
-# ONLY=PATH runs just those tests, with snapshots on if SNAPSHOTS=1. With KEEP_UP=1 the clusters stay up for the next run.
+# ONLY=PATH runs just those tests, with snapshots on if SNAPSHOTS=1, and packs if PACKS=1.
+# With KEEP_UP=1 the clusters stay up for the next run.
 # EXTRA=NAME installs that extra for the jobs, with the requirements in PINNED.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -40,7 +41,7 @@ for cluster in "$@"; do
     trap stop EXIT
     "$lab" up "$EXPGRID_LAB/$cluster"
     if [[ -n ${ONLY-} ]]; then
-        .venv/bin/pytest --cluster="$cluster" -s ${SNAPSHOTS:+--snapshots} "$ONLY" || status=1
+        .venv/bin/pytest --cluster="$cluster" -s ${SNAPSHOTS:+--snapshots} ${PACKS:+--packs} "$ONLY" || status=1
     else
         .venv/bin/pytest --cluster="$cluster" -n 3 --dist loadgroup -m "${MARKED:+$MARKED and }not alone" || status=1
         # Tests that stop a server, or need all of its GPUs, have the cluster to themselves.

@@ -37,6 +37,7 @@ hold() {
 }
 save_on_warning() { trap 'echo saved >> "$dir/saves"; exit 0' "${1:-TERM}"; }
 """
+_LATER_KEYS = ("file_delay", "pack")  # than the first release
 
 
 @dataclass
@@ -54,6 +55,11 @@ class Backend:
     """A time limit that leaves a command long enough to start."""
     has_snapshots: bool = False
     """Whether every test's grid gets `snapshot: true`."""
+
+    def has_submitted(self, project, tasks):
+        """Whether so many tasks have had a job each, or no more than that if they are packed."""
+        jobs = self.submissions(project)
+        return jobs is None or (jobs <= tasks if "pack" in self.site else jobs == tasks)
 
     def submissions(self, project):
         """How many jobs the scheduler has been given by this project, where there is one."""
@@ -125,8 +131,8 @@ class Project:
 
     def init_again(self):
         """Start over, with the `expgrid init` that is now first on the PATH."""
-        site = {key: value for key, value in self.backend.site.items() if key != "file_delay"}
-        self.backend = replace(self.backend, site=site, has_snapshots=False)  # it knows neither
+        site = {key: value for key, value in self.backend.site.items() if key not in _LATER_KEYS}
+        self.backend = replace(self.backend, site=site, has_snapshots=False)
         shutil.rmtree(self.root)
         self.root.mkdir()
         self.run("expgrid", "init")

@@ -30,7 +30,7 @@ def test_new_runs_start_dropped_ones_never_do_and_live_ones_go_on(project):
     project.release()
     assert "was edited" not in launch.finish()
     assert project.starts() == ["eval:kept.0", "eval:new.0", "kept.0", "live.0", "new.0"]
-    assert project.backend.submissions(project) in (None, 5)
+    assert project.backend.has_submitted(project, 5)
     assert [(row["experiment"], row["state"]) for row in project.table("runs")] == [
         ("kept", "done"),
         ("new", "done"),

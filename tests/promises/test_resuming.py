@@ -43,7 +43,7 @@ def test_live_work_is_adopted_and_work_that_ended_meanwhile_counts(project):
     second.finish()
 
     assert project.starts() == EACH_ONCE
-    assert project.backend.submissions(project) in (None, 4)
+    assert project.backend.has_submitted(project, 4)
     assert [row["letters"] for row in project.table("runs")] == ["3", "3"]
     assert "4 done, 0 to run" in project.snakemake().err
     assert project.starts() == EACH_ONCE

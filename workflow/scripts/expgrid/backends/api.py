@@ -29,6 +29,8 @@ class Backend:
     can_pass_sbatch_options = False
     can_chain = False
     """It honours `Allocation.after`, and has `wait_for_others`."""
+    can_pack = False
+    """Its jobs hold their resources on one host, for whatever they run."""
     can_avoid_hosts = False
     """It honours `Allocation.avoided`, and its node has a `name`."""
     chooses_hosts = False

@@ -32,7 +32,7 @@ def ending_of(
         return "preempted", detail
     if attempt is None and submission:
         has_run = any(earlier["job"] == submission["token"] for earlier in record["history"])
-        never_arrived = not has_run and submission["id"] is None and not (job and job.id)
+        never_arrived = not (has_run or said or submission["id"] or (job and job.id))
         was_released = not has_run and submission["is_chained"] and said != "submit"
         is_between_attempts = record["handed_back"] == submission["token"] and said != "cancelled"
         was_interrupted = has_run and record["history"][-1]["outcome"] == "preempted" and not said

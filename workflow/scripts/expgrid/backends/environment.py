@@ -22,6 +22,11 @@ _LEFT_BEHIND = (
 )
 
 
+def travelling(env: Mapping[str, str]) -> dict[str, str]:
+    """Those of these variables that mean something in a job."""
+    return {name: env[name] for name in sorted(env) if not re.fullmatch(_LEFT_BEHIND, name)}
+
+
 def write_environment(execution: Execution, env: Mapping[str, str], globs: Sequence[str]) -> None:
     lines = [
         f"exec >>{shlex.quote(execution.file(RUNNER_LOG))} 2>&1",
@@ -29,9 +34,8 @@ def write_environment(execution: Execution, env: Mapping[str, str], globs: Seque
         "unset BASH_ENV",
         *(
             _export(name, value)
-            for name, value in sorted(env.items())
+            for name, value in travelling(env).items()
             if any(fnmatchcase(name, glob) for glob in globs)
-            and not re.fullmatch(_LEFT_BEHIND, name)
         ),
         'exec "$@"\n',
     ]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from expgrid.backends.answers import JobStatus
+from expgrid.backends.packed import is_packed
 from expgrid.store.execution import Execution
 from expgrid.store.lateness import file_delay
 from expgrid.store.patience import Patience
@@ -44,7 +45,8 @@ def _is_the_end_known(
     if record is None:
         return False
     last = record["history"][-1] if record["history"] else None
-    if record["state"] == "queued":
+    # Under one ticket, a later attempt may have followed in any pack.
+    if record["state"] == "queued" and not is_packed(submission):
         was_interrupted = (
             last and last["job"] == submission["token"] and last["outcome"] == "preempted"
         )

@@ -42,7 +42,7 @@ class TaskRequest(Generic[S]):
 
 
 class Allocation(NamedTuple):
-    """What one job of a scheduler holds: a task alone, or trainers with their workers."""
+    """What one job of a scheduler holds: a task, a pack, or trainers with their workers."""
 
     token: str
     """Names this submission. The job must be recognisable by it in a query."""

@@ -9,6 +9,7 @@ from argparse import ArgumentParser, Namespace
 from expgrid.cli.common import add_patterns, add_project_options, open_project, store_despite_errors
 from expgrid.cli.ownership import Bystander, add_foreign_option
 from expgrid.control.cancel import cancel
+from expgrid.control.packs.tidying import dismiss_idle_packs
 from expgrid.plan.inventory import ExecutionState, take_inventory
 from expgrid.plan.project import Project
 from expgrid.plan.selection import fits, select_tasks, split_patterns
@@ -40,7 +41,8 @@ def run(arguments: Namespace) -> None:
             live = list({found.execution.key: found for found in live + _live(store)}.values())
     bystander = Bystander(owners, arguments)
     live = [found for found in live if bystander.may_touch(found.execution, is_live=True)]
-    for warning in cancel([found.execution for found in live], at_once=arguments.now):
+    warnings = cancel([found.execution for found in live], at_once=arguments.now)
+    for warning in [*warnings, *dismiss_idle_packs(store)]:
         print(f"warning: {warning}", file=sys.stderr)
     for found in live:
         record = found.execution.record()

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from expgrid.backends.answers import JobStatus, Unreachable
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.last_words import LastWords
+from expgrid.backends.packed import take_back
 from expgrid.backends.queries import by_scheduler, query_all
 from expgrid.runner.command import Command
 from expgrid.store.execution import Execution
@@ -27,7 +28,8 @@ def cancel(executions: Sequence[Execution], *, at_once: bool = False) -> list[st
         if at_once:
             execution.request_cancel(at_once=True)
     submitted = [(e, submission) for e in executions if (submission := e.submission())]
-    statuses = query_all(submitted)
+    unstarted = set(take_back(submitted))
+    statuses = query_all(submitted := [pair for pair in submitted if pair[0] not in unstarted])
     warnings = []
     for scheduler, group in by_scheduler(submitted).items():
         jobs = [(e, statuses[e.key]) for e, _ in group if statuses[e.key].state != "ended"]

@@ -17,6 +17,7 @@ from queue import SimpleQueue
 from expgrid.backends.answers import JobStatus, TryLater, Unreachable
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.registry import scheduler_named
+from expgrid.control.packs.packer import Packer
 from expgrid.control.poller import Poller
 from expgrid.control.rerouter import Rerouter
 from expgrid.control.rota import Rota
@@ -65,6 +66,7 @@ class Dispatcher:
         self.query_seconds, self._say, self._on_record = query_seconds, say, on_record
         self._rerouter, self._submitter = rerouter, Submitter()
         self._poller = Poller(rerouter, say, self._say_once)
+        self._packer = Packer(self.watch)
         self._watches: dict[str, _Watch] = {}
         self._running = Rota(_RUNNING_READS_PER_SECOND)
         self._queued = Rota(_QUEUED_READS_PER_SECOND)
@@ -90,7 +92,10 @@ class Dispatcher:
         """Submit it behind these jobs, or record a refusal. False if it must be tried later."""
         try:
             route = self._rerouter.route(execution)
-            if job_id := self._submitter.submit(execution, task, after, route):
+            # Only a launch that stays can keep packs for a task.
+            send = self._packer.send if route and "pack" in task else None
+            route = route or self._packer.route(execution)
+            if job_id := self._submitter.submit(execution, task, after, route, send):
                 self._say(f"{task['label']}: submitted as job {job_id}")
         except (TryLater, Unreachable) as error:
             self._say_once(f"waiting to submit: {error}")
@@ -107,6 +112,7 @@ class Dispatcher:
         self._wake.set()
         if self._thread.is_alive():
             self._thread.join(timeout=5)  # a submission in flight is found by its token
+        self._packer.close()
 
     def _work(self) -> None:
         next_query = time.monotonic() + self.query_seconds
@@ -123,6 +129,9 @@ class Dispatcher:
                     self._look_at(watch)
             try:
                 self._rerouter.review()
+                for key in self._packer.review():
+                    self._pressing.put(key)
+                    self._wake.set()
             except Exception as error:
                 self._say_once(f"cannot steer the jobs just now: {describe(error)}")
             self._wake.wait(_TICK_SECONDS)
@@ -132,10 +141,11 @@ class Dispatcher:
         submitted = [(w.execution, w.submission) for w in watches.values() if w.submission]
         try:
             statuses = self._poller.ask(submitted)
+            self._packer.after_poll(statuses)
         except Exception as error:  # whatever went wrong, it is no proof that a job has ended
             return self._say_once(f"cannot follow the jobs just now: {describe(error)}")
-        for key, job in statuses.items():
-            watch = watches[key]
+        for key in (execution.key for execution, _ in submitted):
+            watch, job = watches[key], statuses[key]
             if job.state == "ended" or job.state != (watch.job.state if watch.job else "queued"):
                 watch.record = None  # so that its submission is read again too
                 self._pressing.put(key)
@@ -172,6 +182,7 @@ class Dispatcher:
             had_one, watch.submission = watch.submission, execution.submission()
             watch.record = record
             self._on_record(execution, record)
+            self._packer.saw(execution, watch.task, record, watch.submission)
             if had_one and not watch.submission:  # look once more before submitting it again
                 return self._pressing.put(execution.key)
         if watch.submission:
@@ -229,6 +240,7 @@ class Dispatcher:
     def _end(self, watch: _Watch, *, is_done: bool) -> None:
         self._running.discard(key := watch.execution.key)
         self._queued.discard(key)
+        self._packer.forget(watch.execution, is_done=is_done)
         if self._watches.pop(key, None):
             watch.on_end(is_done)
 

@@ -18,6 +18,7 @@ from expgrid.control.dispatcher import Dispatcher
 from expgrid.control.display import Display
 from expgrid.control.invocation import Invocation
 from expgrid.control.local_tasks import LocalTasks
+from expgrid.control.packs.tidying import dismiss_idle_packs
 from expgrid.control.ready_queue import ReadyQueue
 from expgrid.control.rerouter import Rerouter
 from expgrid.errors import UserError
@@ -280,6 +281,8 @@ class Launch:
             ending.warnings(self.project, plan, was_interrupted=self.was_interrupted),
         ):
             say(line)
+        for warning in dismiss_idle_packs(self.project.store):
+            say(f"warning: {warning}")
         if launched:
             ending.tidy_snapshots(self.project, plan)
         if not (self.was_interrupted or self.invocation.chains_jobs):  # else it leaves work

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from expgrid.backends.answers import JobStatus, Submitted, Unreachable
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.last_words import LastWords
+from expgrid.backends.packed import is_packed
 from expgrid.backends.queries import by_scheduler, query_all
 from expgrid.control.rerouter import Rerouter
-from expgrid.control.submitter import withdraw
+from expgrid.control.submitter import withdraw, withdraw_from_packs
 from expgrid.errors import UserError, describe
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Submission
@@ -26,38 +27,34 @@ class Poller:
     def ask(self, submitted: Sequence[Submitted]) -> dict[str, JobStatus]:
         """One query per scheduler. By execution key; a job that we have taken back has ended."""
         statuses = query_all(submitted)
-        for scheduler, group in by_scheduler(submitted).items():
-            going_on: list[tuple[Execution, JobStatus]] = []
-            misrouted: list[tuple[Execution, JobStatus]] = []
-            for execution, submission in group:
-                status = statuses[execution.key]
-                try:
-                    self._note(execution, submission, status)
-                except (OSError, UserError) as error:
-                    self._say_once(f"cannot follow the jobs just now: {describe(error)}")
-                if status.state == "queued" and self._rerouter.needs_another_job(
-                    execution, submission
-                ):
-                    misrouted.append((execution, status))
-                    statuses[execution.key] = status._replace(state="ended")
-                elif status.state in ("queued", "running"):
-                    going_on.append((execution, status))
+        misrouted = set()
+        for execution, submission in submitted:
+            status = statuses[execution.key]
             try:
-                withdraw(scheduler, misrouted)
-                for line in scheduler.after_poll(going_on):
+                self._note(execution, submission, status)
+            except (OSError, UserError) as error:
+                self._say_once(f"cannot follow the jobs just now: {describe(error)}")
+            if status.state == "queued" and self._rerouter.needs_another_job(execution, submission):
+                misrouted.add(execution.key)
+        withdraw_from_packs([pair for pair in submitted if pair[0].key in misrouted])
+        for scheduler, group in by_scheduler(submitted).items():
+            jobs = [(execution, statuses[execution.key]) for execution, _ in group]
+            live = [job for job in jobs if job[1].state in ("queued", "running")]
+            try:
+                withdraw(scheduler, [job for job in live if job[0].key in misrouted])
+                for line in scheduler.after_poll([j for j in live if j[0].key not in misrouted]):
                     self._say(line)
             except Unreachable as error:
                 self._say_once(f"waiting for an answer: {error}")
-        return statuses
+        return statuses | {key: statuses[key]._replace(state="ended") for key in misrouted}
 
     def _note(self, execution: Execution, submission: Submission, status: JobStatus) -> None:
         if status.state == "unknown":
             self._say_once(f"waiting for an answer: {status.detail}")
         elif status.state == "ended":
             self._note_ending(execution, submission, status)
-        elif status.id != submission["id"] and (own := _own_copy(execution, submission)):
-            own["id"] = submission["id"] = status.id
-            execution.save_submission(own)
+        elif status.id != submission["id"] and not is_packed(submission):
+            _note_id(execution, submission, status.id)
         self._rerouter.saw_job(execution, submission, status)
 
     def _note_ending(self, execution: Execution, submission: Submission, job: JobStatus) -> None:
@@ -67,6 +64,12 @@ class Poller:
         are_awaited = [self._last_words.are_awaited(m, submission, job) for m in members]
         for member in () if any(are_awaited) else members:
             record_lost_ending(member, job)
+
+
+def _note_id(execution: Execution, submission: Submission, job_id: str | None) -> None:
+    if own := _own_copy(execution, submission):
+        own["id"] = submission["id"] = job_id
+        execution.save_submission(own)
 
 
 def _own_copy(execution: Execution, submission: Submission) -> Submission | None:

@@ -9,14 +9,17 @@ from typing import Any
 from expgrid import sbatch_options
 from expgrid.backends.answers import Unreachable
 from expgrid.backends.api import Backend, Scheduler
-from expgrid.backends.requests import TaskRequest
+from expgrid.backends.requests import Allocation, TaskRequest
 from expgrid.control import code_policy, lost_outputs
 from expgrid.control.agenda import Agenda
+from expgrid.control.packs import shaping
 from expgrid.errors import UserError, abridge
 from expgrid.gc_pause import gc_paused
 from expgrid.grid.advice import advice
 from expgrid.plan.unit import Unit
 from expgrid.report.text import printable
+from expgrid.store import packs
+from expgrid.store.team import Member
 
 
 @gc_paused()
@@ -51,6 +54,7 @@ def validate_requests(agenda: Agenda, backend: Backend, units: Sequence[Unit]) -
     warnings = backend.validate(requests)
     warnings += () if backend.can_pass_sbatch_options else _lost_options(backend, requests)
     _validate_teams(agenda, backend, units)
+    warnings += _pack_warnings(agenda, backend, units, requests) if backend.can_pack else ()
     return warnings
 
 
@@ -76,8 +80,17 @@ def preview(agenda: Agenda, to_run: Sequence[Unit]) -> Iterator[str]:
         yield f"\n# {unit}\n{agenda.preparer.script(unit.task, backend)}"
         if isinstance(backend, Scheduler) and not unit.is_live:
             allocation = agenda.allocation(unit)
+            if allocation and "pack" in allocation.task and not agenda.invocation.chains_jobs:
+                allocation = _pack_for(allocation)
+                yield "# It goes into a pack such as this, with its like:"
             if allocation and (line := backend.preview(allocation)):
                 yield line
+
+
+def _pack_for(allocation: Allocation) -> Allocation:
+    pack = allocation.execution.sibling(f"{packs.STAGE}/ID")
+    task = shaping.pack_task(allocation.task, allocation.mem)
+    return Allocation(allocation.token, [[Member(pack, task, task["mem"])]])
 
 
 def _validate_nodes(
@@ -108,6 +121,27 @@ def _lost_options(backend: Backend, requests: Sequence[TaskRequest[Any]]) -> Ite
         yield f"{where}: tasks will run without {text}; only --profile slurm passes it on"
 
 
+def _pack_warnings(
+    agenda: Agenda, backend: Backend, units: Sequence[Unit], requests: Sequence[TaskRequest[Any]]
+) -> Iterator[str]:
+    site, kinds = agenda.project.site, {}
+    for unit, request in zip(units, requests, strict=True):
+        if site.settings(unit.task.stage.name).pack:
+            kinds[unit.task.stage, repr(request.resources)] = unit
+    said = {}
+    for unit in kinds.values():
+        stage, task = unit.task.stage.name, agenda.preparer.task_file(unit, backend)
+        if agenda.invocation.chains_jobs:
+            remark: str | None = "get a job each under --immediate-submit"
+        elif (pack := site.pack(stage)) and (why := shaping.obstacle(task, pack)):
+            remark = f"get a job each, since {why}"
+        else:
+            remark = shaping.caveat(task)
+        if remark:
+            said[f"{site.where(stage, 'pack')}: tasks such as {unit} {remark}"] = stage, remark
+    yield from {about: line for line, about in said.items()}.values()
+
+
 def _validate_teams(agenda: Agenda, backend: Backend, units: Sequence[Unit]) -> None:
     """A team that could never start would otherwise wait for ever."""
     for unit in (unit for unit in units if unit.task.team):
@@ -124,7 +158,8 @@ def _wait_for_other_jobs(agenda: Agenda) -> list[str]:
     if (key := agenda.project.options.after) is None:
         return []
     assert isinstance(agenda.backend, Scheduler)
-    submissions = (execution.submission() for execution in agenda.project.store.executions())
+    store = agenda.project.store
+    submissions = (e.submission() for e in (*store.executions(), *packs.all_packs(store.results)))
     try:
         ids = agenda.backend.wait_for_others(key, [s["token"] for s in submissions if s])
     except Unreachable:

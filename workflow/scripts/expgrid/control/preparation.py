@@ -12,6 +12,7 @@ from typing import Any
 from expgrid.backends.api import Backend
 from expgrid.backends.registry import backend_named
 from expgrid.control import lost_outputs
+from expgrid.control.packs import shaping
 from expgrid.control.snapshot import install_hook, take_snapshot
 from expgrid.grid.script import arguments_json, keeping_hook, render_script
 from expgrid.grid.tasks import Task
@@ -27,7 +28,14 @@ from expgrid.store import files, verdict
 from expgrid.store.code_archive import CodeArchive
 from expgrid.store.execution import ARGUMENTS
 from expgrid.store.links import Links
-from expgrid.store.record_schema import FORMAT, LONGEST_DEFAULT_GRACE, Record, TaskFile, TeamPart
+from expgrid.store.record_schema import (
+    FORMAT,
+    LONGEST_DEFAULT_GRACE,
+    Record,
+    TaskFile,
+    TeamPart,
+    blank_record,
+)
 
 _GRACE_WITH_NO_LIMIT = 10
 
@@ -98,7 +106,7 @@ class Preparer:
         task, project = unit.task, self._project
         stage, site = task.stage.settings, project.site.settings(task.stage.name)
         resources = project.resources(task)
-        return {
+        file: TaskFile = {
             "format": FORMAT,
             "label": str(task),
             "read": list(unit.read()),
@@ -131,6 +139,10 @@ class Preparer:
             "file_delay": project.site.site.file_delay,
             "team": _team_part(unit),
         }
+        pack = project.site.pack(task.stage.name) if backend.can_pack else None
+        if pack and not shaping.obstacle(file, pack):
+            file["pack"] = pack
+        return file
 
     def _write(self, unit: Unit, backend: Backend, record: Record | None) -> None:
         execution = unit.execution
@@ -226,25 +238,10 @@ def _grace(declared: float | None, limit: float | None) -> float:
 def new_record(unit: Unit) -> Record:
     task = unit.task
     return {
-        "format": FORMAT,
-        "stage": task.stage.name,
-        "name": task.name,
-        "grid": "",
+        **blank_record(task.stage.name, task.name, time.time()),
         "version": task.version,
         "definition": task.definition,
-        "command": "",
         "command_digest": command_digest(task),
         "inputs": task.inputs,
         "read": list(unit.read()),
-        "created": time.time(),
-        "state": "queued",
-        "reason": None,
-        "detail": "",
-        "attempts": 0,
-        "history": [],
-        "slices_used": 0,
-        "slice_seconds": 0,
-        "retries_used": 0,
-        "mem": None,
-        "handed_back": None,
     }

@@ -6,11 +6,12 @@ import json
 import os
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from expgrid.backends.answers import JobStatus, Refused, TryLater
+from expgrid.backends.answers import JobStatus, Refused, Submitted, TryLater
 from expgrid.backends.api import Scheduler
+from expgrid.backends.packed import take_back
 from expgrid.backends.registry import scheduler_named
 from expgrid.backends.requests import Allocation
 from expgrid.store import verdict
@@ -22,8 +23,11 @@ from expgrid.store.team import Member, Team
 _REFUSAL_HOLDS_SECONDS = 600
 _REQUEST = (
     *("backend", "settings", "origins", "sbatch"),
-    *("nodes", "gpus", "gpu_type", "gpu_mem", "cpus", "time"),
+    *("nodes", "gpus", "gpu_type", "gpu_mem", "cpus", "time", "pack"),
 )
+
+Send = Callable[[Allocation, Submission], str | None]
+"""Writes the submission down and hands it over. Returns the job's id, if it has a job."""
 
 
 class Route(NamedTuple):
@@ -41,9 +45,14 @@ class Submitter:
         """The tasks, by request and words."""
 
     def submit(
-        self, execution: Execution, task: TaskFile, after: Sequence[str], route: Route | None
+        self,
+        execution: Execution,
+        task: TaskFile,
+        after: Sequence[str],
+        route: Route | None,
+        send: Send | None = None,
     ) -> str | None:
-        """Returns the job's id, or None after a refusal. Raises TryLater or Unreachable.
+        """Returns the job's id, unless it has none or is refused. Raises TryLater or Unreachable.
 
         With no `route`, the job is never withdrawn: others may come to wait for its id.
         """
@@ -53,7 +62,7 @@ class Submitter:
         for avoided in route.avoided if route else [()]:
             allocation = Allocation(os.urandom(8).hex(), shape, after, avoided)
             try:
-                return self._ask(allocation, is_routed=route is not None)
+                return self._ask(allocation, send or _send, is_routed=route is not None)
             except Refused as error:
                 refusal = str(error)
         if route and route.otherwise:
@@ -76,11 +85,11 @@ class Submitter:
             if len(tasks) > 1 and not self._refusal_of(request):
                 self._remember(request, record["detail"])
 
-    def _ask(self, allocation: Allocation, *, is_routed: bool) -> str:
+    def _ask(self, allocation: Allocation, send: Send, *, is_routed: bool) -> str | None:
         if words := self._refusal_of(request := _request(allocation)):
             raise Refused(words)
         try:
-            return _send(allocation, is_routed=is_routed)
+            return send(allocation, _submission(allocation, is_routed=is_routed))
         except Refused as refusal:
             self._remember(request, str(refusal))
             raise
@@ -106,6 +115,12 @@ def withdraw(scheduler: Scheduler, jobs: Sequence[tuple[Execution, JobStatus]]) 
         scheduler.cancel(unstarted)
 
 
+def withdraw_from_packs(submitted: Sequence[Submitted]) -> None:
+    """Likewise, for those that still wait for a pack."""
+    for execution in take_back(submitted):
+        execution.save_submission(None)
+
+
 def _request(allocation: Allocation) -> str:
     """All that a scheduler is asked for, without the names of the tasks."""
     groups = [
@@ -115,10 +130,9 @@ def _request(allocation: Allocation) -> str:
     return json.dumps([groups, allocation.avoided])
 
 
-def _send(allocation: Allocation, *, is_routed: bool) -> str:
-    scheduler = scheduler_named(allocation.task["backend"])
+def _submission(allocation: Allocation, *, is_routed: bool) -> Submission:
     submission: Submission = {
-        "backend": scheduler.name,
+        "backend": allocation.task["backend"],
         "token": allocation.token,
         "id": None,
         "time": time.time(),
@@ -126,7 +140,10 @@ def _send(allocation: Allocation, *, is_routed: bool) -> str:
     }
     if is_routed:
         submission["avoided"] = list(allocation.avoided)
+    return submission
 
+
+def _send(allocation: Allocation, submission: Submission) -> str:
     def note(submission: Submission | None) -> None:
         for group in allocation.shape:
             for member in group:
@@ -134,7 +151,7 @@ def _send(allocation: Allocation, *, is_routed: bool) -> str:
 
     note(submission)
     try:
-        submission["id"] = job_id = scheduler.submit(allocation)
+        submission["id"] = job_id = scheduler_named(submission["backend"]).submit(allocation)
     except (TryLater, Refused):
         note(None)
         raise

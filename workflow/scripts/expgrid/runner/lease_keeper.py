@@ -17,7 +17,6 @@ from expgrid.store.patience import OUTAGE_SECONDS, Patience
 from expgrid.store.record_schema import Submission
 
 _LONGEST_SLEEP_SECONDS = 0.5
-_STOP_FOLLOWS_SECONDS = 5
 _WAIT_FOR_ROOM_SECONDS = 60
 
 _Answer = TypeVar("_Answer")
@@ -39,8 +38,7 @@ class LeaseKeeper:
 
     def is_about_to_be_stopped(self) -> bool:
         """Waits to find out, if CONT has just come. That may also end a mere suspension."""
-        left = self._signals.continued_at + _STOP_FOLLOWS_SECONDS - time.monotonic()
-        self.wait_while(lambda: not self.is_stopping, left)
+        self.wait_while(lambda: not self.is_stopping, self._signals.seconds_until_stop())
         return self.is_stopping
 
     def begin(self, submission: Submission | None) -> Holder | None:

@@ -27,6 +27,10 @@ class Node:
 
     is_the_rules_job = False
     """The process of the rule's shell line must do the work, since the job ends with it."""
+    interrupts_slices = False
+    """Its own end may come at any point of a slice, whose next attempt gets only the rest."""
+    pack: str | None = None
+    """The id of the pack that it is a place in."""
 
     def __init__(self, execution: Execution, task: TaskFile) -> None:
         self.execution, self.task = execution, task

@@ -152,7 +152,8 @@ class Supervisor:
         common = attempt_variables(execution, self._provenance.workdir, number, record["mem"])
         common |= hook_variables(scripts)
         gpu_model = self._node.gpu_model(gpus) if task["gpus"] else ""
-        command, hosts = spawn(self._node, gpus, port, common, self._time_limit())
+        time_limit = self._time_limit()
+        command, hosts = spawn(self._node, gpus, port, common, time_limit)
         if isinstance(command, Command):
             self._command = command
             if self._token is not None or self._node.is_the_rules_job:  # local work is adopted
@@ -179,6 +180,10 @@ class Supervisor:
             attempt["node"] = name
         if gpu_model:
             attempt["gpu_model"] = gpu_model
+        if time_limit < math.inf:
+            attempt["time_limit"] = time_limit
+        if self._node.pack:
+            attempt["pack"] = self._node.pack
         self._provenance.note_start(attempt, scripts)
         record["history"].append(attempt)
         record["attempts"] = number
@@ -231,7 +236,8 @@ class Supervisor:
 
     def _time_limit(self) -> float:
         limit = self._task["time"] or math.inf
-        if self._task["on_timeout"] == "done":  # an interrupted slice gets only what was left
+        is_divided = self._node.interrupts_slices and self._task["slices"] > 1
+        if is_divided or self._task["on_timeout"] == "done":  # it gets only what was left
             shortest = min(limit, 2 * self._task["grace"])
             limit = max(limit - self._record["slice_seconds"], shortest)
         return min(limit, self._node.seconds_left())

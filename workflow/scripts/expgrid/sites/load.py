@@ -18,6 +18,7 @@ from expgrid.grid.locations import Locations
 from expgrid.grid.model import Resources
 from expgrid.grid.tasks import Task
 from expgrid.sites.model import Settings, Site, SiteFile, StageSettings
+from expgrid.store.record_schema import PackSettings
 from expgrid.yamlfile.document import Document, Location
 from expgrid.yamlfile.fields import Section
 from expgrid.yamlfile.pasted import pasted_characters
@@ -78,6 +79,21 @@ class ChosenSite:
             f"{stage.replace('-', '_')}_stage_jobs": own.max_jobs if own else None,
         }
 
+    def pack(self, stage: str) -> PackSettings | None:
+        if not (pack := self.settings(stage).pack) or not pack.time:
+            return None
+        own = self.site.stages.get(stage, StageSettings()).pack
+        return {
+            "time": pack.time,
+            "gpus": pack.gpus,
+            "cpus": pack.cpus,
+            "mem": pack.mem,
+            "jobs": pack.jobs,
+            "scope": stage
+            if (own and "jobs" in own.model_fields_set) or not self.site.pack
+            else "",
+        }
+
     def where(self, stage: str, *keys: str) -> str:
         """The file, line and path of a setting, for messages."""
         location: Location = (self.name, *keys)
@@ -91,6 +107,9 @@ class ChosenSite:
     def check(self, grid: Grid) -> list[str]:
         """Refuse settings that would change results; return warnings about the rest."""
         warnings = pasted_characters(self.document, (self.name,))
+        for name in grid.stages:
+            if (pack := self.settings(name).pack) and not pack.time:
+                raise UserError(f"{self.where(name, 'pack')}: needs a time, as in {{time: 2h}}")
         for name, settings in self.site.stages.items():
             location = (self.name, "stages", name)
             if name not in grid.stages:
@@ -130,7 +149,7 @@ def _merged(base: S, change: Section) -> S:
     update = {}
     for key in change.model_fields_set:
         old, new = getattr(base, key), getattr(change, key)
-        if isinstance(old, Section):
+        if isinstance(old, Section) and new is not None:
             new = _merged(old, new)
         elif key == "env":
             new = old | new

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, create_model
+from pydantic import BeforeValidator, Field, create_model
 
 from expgrid.backends.registry import sections
 from expgrid.grid.model import Resources
 from expgrid.store.patience import FILE_DELAY_SECONDS
-from expgrid.yamlfile.fields import Duration, Environment, Lines, Many, Memory, Section, Text, Whole
+from expgrid.yamlfile.fields import (
+    Duration,
+    Environment,
+    Lines,
+    Many,
+    Memory,
+    Section,
+    Text,
+    Whole,
+    as_text,
+)
 
 
 class PerGpu(Section):
@@ -17,6 +27,25 @@ class PerGpu(Section):
     """CPU cores for each GPU that a task asks for."""
     mem: Memory | None = None
     """Host memory for each GPU that a task asks for."""
+
+
+class Pack(Section):
+    time: Duration | None = None
+    """How long each pack may run. The site or the stage must set it."""
+    gpus: Whole | None = Field(None, ge=1)
+    """The GPUs of a pack for tasks that use some. If unset, those of one task."""
+    cpus: Whole | None = Field(None, ge=1)
+    """Its cores. If unset, enough for as many tasks as it has GPUs for, or for one."""
+    mem: Memory | None = None
+    """Its host memory. If unset, enough for as many tasks as it has GPUs or cores for."""
+    jobs: Whole = Field(10, ge=1)
+    """The most packs that are queued or running at once."""
+
+
+def _off_means_none(value: Any) -> Any:
+    if not isinstance(value, dict) and as_text(value) not in ("off", "false", "no", "none"):
+        raise ValueError("write it like pack: {time: 2h}, or pack: off")
+    return value if isinstance(value, dict) else None
 
 
 if TYPE_CHECKING:
@@ -42,6 +71,11 @@ class Settings(BackendSections):
     """Environment variables for each command."""
     max_jobs: Whole | None = Field(None, ge=1)
     """The most tasks that are queued or running at once."""
+    pack: Annotated[
+        Pack | None,
+        BeforeValidator(_off_means_none, json_schema_input_type=Pack | Literal["off", False]),
+    ] = None
+    """Run many tasks in each job of Slurm, OAR or a custom scheduler."""
 
 
 class StageSettings(Settings):

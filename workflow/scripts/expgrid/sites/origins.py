@@ -29,4 +29,6 @@ def origins(site: ChosenSite, grid: Grid, task: Task, backend: str) -> dict[str,
             found[key] = site.where(stage, name, key)
     for key in task.resources().model_fields_set | settings.resources.model_fields_set:
         found[key] = where_requested(site, grid, task, key)
+    if settings.pack:
+        found["pack"] = site.where(stage, "pack")
     return found

@@ -37,6 +37,8 @@ class Store:
         """Copies of the grids that Snakemake modules were given."""
         self.scratch = f"{self.private}/scratch"
         """The folders of `expgrid run`, which are laid out like executions."""
+        self.ticket_queues = f"{self.private}/queues"
+        """Where tasks wait for a pack."""
 
     def execution(self, stage: str, execution_id: str) -> Execution:
         key = f"{stage}/{execution_id}"

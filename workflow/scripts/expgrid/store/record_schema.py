@@ -74,6 +74,10 @@ class Attempt(TypedDict):
     """The cores that it asked for, on each host."""
     gpu_model: NotRequired[str]
     """Of the cards on its first host, as nvidia-smi names it."""
+    time_limit: NotRequired[float]
+    """The seconds that it was given."""
+    pack: NotRequired[str]
+    """The id of the pack in which it ran."""
     dir_digest: NotRequired[str]
     """Of its folder at the start, while a slice runs."""
     saved_nothing: NotRequired[bool]
@@ -135,6 +139,32 @@ class Record(TypedDict):
     """The `node` on which its job could not start the command, if that is why it failed."""
 
 
+def blank_record(stage: str, name: str, created: float) -> Record:
+    return {
+        "format": FORMAT,
+        "stage": stage,
+        "name": name,
+        "grid": "",
+        "version": "",
+        "definition": "",
+        "command": "",
+        "command_digest": "",
+        "inputs": {},
+        "read": [],
+        "created": created,
+        "state": "queued",
+        "reason": None,
+        "detail": "",
+        "attempts": 0,
+        "history": [],
+        "slices_used": 0,
+        "slice_seconds": 0,
+        "retries_used": 0,
+        "mem": None,
+        "handed_back": None,
+    }
+
+
 def has_verdict(record: Record | None) -> bool:
     return record is not None and record["state"] in ("done", "failed")
 
@@ -145,6 +175,18 @@ class TeamPart(TypedDict):
     trainers: list[str]
     """Empty for a trainer."""
     ready: str | None
+
+
+class PackSettings(TypedDict):
+    """The site's `pack`, as it applies to one task."""
+
+    time: float
+    gpus: int | None
+    cpus: int | None
+    mem: int | None
+    jobs: int
+    scope: str
+    """The stage whose packs `jobs` limits. Empty for the site's."""
 
 
 class TaskFile(TypedDict):
@@ -191,6 +233,7 @@ class TaskFile(TypedDict):
     on_timeout: str
     file_delay: NotRequired[float]
     team: TeamPart | None
+    pack: NotRequired[PackSettings]
 
 
 class Submission(TypedDict):
@@ -205,3 +248,5 @@ class Submission(TypedDict):
     """Whether the scheduler holds it back until other jobs have succeeded."""
     avoided: NotRequired[list[str]]
     """The hosts that its job is to keep off. Absent where no launch may replace that job."""
+    queue: NotRequired[str]
+    """It has no job of its own, but a ticket in this queue of packs."""

@@ -35,6 +35,7 @@ _LISTED_WITHIN_SECONDS = 20
 
 class CustomBackend(Scheduler):
     name = "custom"
+    can_pack = True
     placement_settings = ("options", "submit")
     gpu_settings = ("requests", "gpu_variables")
 

@@ -49,6 +49,7 @@ _SUSPECTS = {
 class OarBackend(Scheduler):
     name = "oar"
     can_span_nodes = True
+    can_pack = True
     can_avoid_hosts = True
     job_variable = "OAR_JOB_ID"
     placement_settings = ("queue", "properties")

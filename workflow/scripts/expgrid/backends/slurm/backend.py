@@ -60,6 +60,7 @@ class SlurmBackend(Scheduler):
     can_span_nodes = True
     can_pass_sbatch_options = True
     can_chain = True
+    can_pack = True
     placement_settings = ("partition", "constraint", "exclude")
     gpu_settings = ("gpu_option", "gpu_type", "partition")
     requeue_setting = "requeue"

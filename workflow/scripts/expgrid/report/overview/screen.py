@@ -21,7 +21,7 @@ from expgrid.report.endings import ending_lines
 from expgrid.report.overview.failures import Cause, failures_by_cause
 from expgrid.report.overview.forecast import rough_duration, time_left_line
 from expgrid.report.overview.matrix import Matrix, progress_matrix, states_by_stage
-from expgrid.report.overview.usage import spans, usage_line
+from expgrid.report.overview.usage import spans, usage_line, whole_usage_line
 from expgrid.report.searches import search_lines, searches_among
 from expgrid.report.states import STYLES, grid_size, worst
 from expgrid.report.status import whereabouts
@@ -95,7 +95,7 @@ class Screen:
         yield from aligned(
             [[Text(s), state_bar(n, _BAR_WIDTH), state_tally(n)] for s, n in by_stage.items()]
         )
-        yield Text(usage_line(self._units, [] if is_part else plan.unused()))
+        yield Text(usage_line(self._units) if is_part else whole_usage_line(plan))
         if time_left := time_left_line(plan, self._units):
             yield Text(time_left)
         runs = {run for task in self._tasks for run in task.runs} if is_part else None

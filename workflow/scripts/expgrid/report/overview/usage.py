@@ -7,7 +7,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from expgrid.plan.inventory import ExecutionState, State
+from expgrid.plan.plan import Plan
 from expgrid.plan.unit import Unit
+from expgrid.store import packs
 
 _NOT_FAILURES = ("done", "preempted", "timeout", "missing-output")  # a slice ends like this too
 
@@ -47,16 +49,25 @@ def gpu_hours(attempts: Iterable[Span]) -> float:
     return sum(span.gpus * span.seconds for span in attempts) / 3600
 
 
-def usage_line(units: Iterable[Unit], unused: Iterable[ExecutionState]) -> str:
+def whole_usage_line(plan: Plan) -> str:
+    """With what no task of the grid has used."""
+    idle = sum(map(packs.idle_gpu_seconds, packs.all_packs(str(plan.grid.results))))
+    return usage_line(plan.units, plan.unused(), idle / 3600)
+
+
+def usage_line(
+    units: Iterable[Unit], unused: Iterable[ExecutionState] = (), idle: float = 0
+) -> str:
     with_gpus = {unit: None for unit in units for attempt in unit.history if attempt.gpus}
     current = [span for unit in with_gpus for span in spans(unit.stored)]
     old = gpu_hours(span for found in unused for span in spans(found))
     parts = {
         "in attempts that failed": gpu_hours(s for s in current if s.state == "failed"),
         "on results that this grid does not use": old,
+        "idle in packs": idle,
     }
     asides = ", ".join(f"{format_hours(hours)} {what}" for what, hours in parts.items() if hours)
-    total = format_hours(gpu_hours(current) + old)
+    total = format_hours(gpu_hours(current) + old + idle)
     return f"GPU-hours used: {total} ({asides})" if asides else f"GPU-hours used: {total}"
 
 

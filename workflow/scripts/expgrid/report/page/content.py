@@ -23,7 +23,7 @@ from expgrid.report.measurements import Measurements
 from expgrid.report.overview.failures import failures_by_cause
 from expgrid.report.overview.forecast import time_left_line
 from expgrid.report.overview.matrix import progress_matrix, states_by_stage
-from expgrid.report.overview.usage import spans, usage_line
+from expgrid.report.overview.usage import spans, whole_usage_line
 from expgrid.report.page.charts import heat_map, replica_panels
 from expgrid.report.page.curve_panels import SIDE, curves_section
 from expgrid.report.page.timeline import timeline
@@ -70,9 +70,7 @@ def _progress(plan: Plan) -> dict[str, Any]:
         "grid_file": printable(grid.source.name),
         "size": grid_size(grid),
         "stages": states_by_stage(plan, grid.tasks),
-        "cost": filter(
-            None, [usage_line(plan.units, plan.unused()), time_left_line(plan, plan.units)]
-        ),
+        "cost": filter(None, [whole_usage_line(plan), time_left_line(plan, plan.units)]),
         "notices": code_lines(plan, plan.units),
         "matrix": matrix if len(matrix.cells) <= _MOST_CELLS else None,
         "timeline": timeline([span for found in plan.inventory.values() for span in spans(found)]),

@@ -31,7 +31,7 @@ class Attempt(msgspec.Struct):
     continues: bool = False
     used: Usage = {}
     waited: float | None = None
-    pack: object = None
+    pack: str | None = None
 
     @property
     def seconds(self) -> float:

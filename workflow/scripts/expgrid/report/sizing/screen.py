@@ -134,7 +134,7 @@ def _stage_settings(stage: list[Group], site: ChosenSite) -> Iterator[str]:
     first = stage[0]
     if first.is_whole_stage and (resources := resources_for(first)):
         yield _resources_line(first, resources)
-    is_packed = getattr(site.settings(first.asked.stage), "pack", None)
+    is_packed = site.settings(first.asked.stage).pack
     if not is_packed and (time := pack_time(stage)):
         yield f"pack: {{time: {time}}}  # its tasks wait longer than they run; see docs/packs.md"
 

@@ -1,0 +1,1 @@
+"""A pack's command: it takes tasks from a queue, and runs a supervisor for each."""
