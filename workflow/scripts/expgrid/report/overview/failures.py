@@ -23,6 +23,8 @@ _NAMED_ERROR = re.compile(r"\w(?:Error|Exception)\b")
 @dataclass
 class Cause:
     units: list[Unit]
+    message: str
+    """What they have in common, with # for what may differ."""
     log: str | None
     excerpt: list[str]
     """The end of that log, which is the first unit's."""
@@ -54,7 +56,7 @@ def failures_by_cause(units: Iterable[Unit]) -> list[Cause]:
             key = (unit.task.stage.name, unit.reason, _exit_code(unit), message)
             if key not in causes:
                 excerpt = [shorten(printable(line), _WIDEST_LINE) for line in lines]
-                causes[key] = Cause([], log and printable(os.path.relpath(log)), excerpt)
+                causes[key] = Cause([], message, log and printable(os.path.relpath(log)), excerpt)
             causes[key].units.append(unit)
     return sorted(causes.values(), key=lambda cause: -len(cause.units))
 
