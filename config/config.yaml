@@ -21,6 +21,8 @@ experiments: # named sets of parameters; a command says {model}, or {args} for a
 
 snapshot: true # tasks run the code as it was at their launch, so you can go on editing
 
+stop_after: 5 # hold back an experiment's stage once 5 of its tasks fail alike and none succeeds
+
 stages:
   prepare:
     per: [lang] # one task per language, shared by its experiments and replicas

@@ -6,6 +6,7 @@
 default:
   # local: {gpus: [0, 1]} # if unset, every GPU that nvidia-smi lists
   # setup: module load python/3.11 # shell lines before each command
+  # notify: mail -s expgrid me@example.org # gets a summary at the first failure and at the end
   # slurm: {account: def-lab, partition: gpu}
   # oar: {max_long_jobs: 2, long_after: 10h, prefer_hosts: [node2]}
   # pool: {hosts: {gpu1: [0, 1], gpu2: all}, image: lab/python}

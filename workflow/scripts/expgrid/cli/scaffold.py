@@ -12,6 +12,10 @@ from expgrid import bundled
 from expgrid.grid.locations import SITE_FILE, Locations
 
 _SCHEMA_HINT = "# yaml-language-server: $schema="
+_STOP_AFTER = """\
+stop_after: 5 # hold back an experiment's stage once 5 of its tasks fail alike and none succeeds
+
+"""
 _STARTER = """\
 replicas: 1 # a command says {seed}: 0, 1, ...
 
@@ -21,7 +25,7 @@ experiments: # named sets of parameters; a command says {lr}, or {args} for all 
 
 snapshot: true # tasks run the code as it was at their launch, so you can go on editing
 
-stages:
+%sstages:
   train:
     # {dir} is the task's own folder, and tables read {dir}/metrics.json.
     command: echo your command here --seed {seed} --out {dir} {args}
@@ -56,18 +60,17 @@ def is_our_snakefile(path: Path) -> bool:
 
 def starter_grid(project: Path, name: str) -> bytes:
     schema = project / "workflow/schemas/config.schema.json"
-    return (
-        f"{_SCHEMA_HINT}{os.path.relpath(schema, (project / name).parent)}\n\n{_STARTER}".encode()
-    )
+    hint = _SCHEMA_HINT + os.path.relpath(schema, (project / name).parent)
+    return f"{hint}\n\n{_STARTER % _STOP_AFTER}".encode()
 
 
 def is_untouched_starter(path: Path) -> bool:
     if path.is_symlink() or not path.is_file():
         return False
     hint, _, rest = path.read_bytes().partition(b"\n\n")
-    return (
-        hint.startswith(_SCHEMA_HINT.encode()) and b"\n" not in hint and rest == _STARTER.encode()
-    )
+    # That of an earlier release has no stop_after.
+    is_starter = rest in ((_STARTER % lines).encode() for lines in (_STOP_AFTER, ""))
+    return hint.startswith(_SCHEMA_HINT.encode()) and b"\n" not in hint and is_starter
 
 
 def sample_sites() -> bytes:

@@ -14,6 +14,7 @@ from expgrid.control import code_policy, teams
 from expgrid.control.console import say
 from expgrid.control.invocation import Invocation
 from expgrid.control.preparation import Preparer
+from expgrid.control.ready_queue import goes_last
 from expgrid.control.scoring import failures, take_scores
 from expgrid.control.search_watch import SearchWatch
 from expgrid.gc_pause import gc_paused
@@ -93,7 +94,7 @@ class Agenda:
         """Live work first, so that limits count it; then later stages, so that runs finish."""
         stages = list(self.project.grid.stages)
         rank = len(stages) if unit.is_live else stages.index(unit.task.stage.name)
-        return (rank + 1) * len(self.plan.units) - unit.position
+        return (2 * rank + 2 - goes_last(unit)) * len(self.plan.units) - unit.position
 
     def allocation(self, unit: Unit) -> Allocation | None:
         """What would be submitted for it. None if another member stands for its team."""

@@ -60,6 +60,10 @@ class Display:
         if progress := self._progress:
             progress.reopen(unit)
 
+    def held_back(self, units: Sequence[Unit]) -> None:
+        if progress := self._progress:
+            progress.hold_back(units)
+
     def close(self) -> None:
         self._is_closed.set()
         if self._ticker.is_alive():

@@ -49,6 +49,11 @@ class Itinerary:
                 self._follow(attempt)
             self._attempts_seen += attempt["ended"] is not None
 
+    @property
+    def host(self) -> str | None:
+        """Where it is running now."""
+        return running.host if (running := self._running) else None
+
     def still_runs(self) -> None:
         if self._running:
             self._running.seconds = time.monotonic() - self._running.began

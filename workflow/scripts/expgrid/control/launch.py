@@ -16,8 +16,11 @@ from expgrid.control.agenda import Agenda
 from expgrid.control.console import say
 from expgrid.control.dispatcher import Dispatcher
 from expgrid.control.display import Display
+from expgrid.control.failure_news import FailureNews
+from expgrid.control.holdback import Holdback
 from expgrid.control.invocation import Invocation
 from expgrid.control.local_tasks import LocalTasks
+from expgrid.control.notifier import Notifier
 from expgrid.control.packs.tidying import dismiss_idle_packs
 from expgrid.control.ready_queue import ReadyQueue
 from expgrid.control.rerouter import Rerouter
@@ -51,7 +54,10 @@ class Launch:
         self.dispatcher = Dispatcher(
             project.site.site.poll, say, self._rerouter, self.display.changed
         )
-        self._local_tasks = LocalTasks(self._begun_or_live)
+        self.holdback, self.notifier = Holdback(self.display, self._rerouter.host_of), Notifier()
+        self.news = FailureNews(self.holdback, self.notifier)
+        self._rerouter.on_doubt, self._rerouter.on_excuse = self.news.failed, self.news.excused
+        self._local_tasks = LocalTasks(self._begun_or_live, self.holdback.withdrawn)
         self.queued_stages: Collection[str] = ()
         self.times_planned = 1
         self._taken: set[str] = set()
@@ -118,6 +124,9 @@ class Launch:
             agenda.commit(to_run)
             self._has_begun = True
             self.display.show(agenda.plan, to_run)
+            self.holdback.follow(agenda.plan)
+            if to_run:  # else whoever has launched is still there to see it
+                self.notifier.follow(self.project)
         elif (source := self.project.grid.source).path.exists():
             source.save()  # so that `expgrid accept` can see an edit to a module's grid
 
@@ -158,7 +167,24 @@ class Launch:
             self.queue.finished(key)
         self.dispatcher.query_seconds = self.project.site.site.poll
         self.display.show(agenda.plan, list(self.to_run.values()), prepared)
+        self.holdback.follow(agenda.plan, again)
+        self.hold_back_the_doomed()
+        self.notifier.follow(self.project)
         return self._warn(warnings)
+
+    def hold_back_the_doomed(self) -> bool:
+        """Returns whether the queue may have lost some of its heads."""
+        return self.holdback.review(self.to_run, self.queue, self._prepared)
+
+    def take_back(self, unit: Unit, *, is_from_queue: bool) -> bool:
+        """True if it has only been withdrawn, and counts as never started. Else it has failed."""
+        if (key := unit.execution.id) not in self.holdback.withdrawn:
+            return False
+        if is_unstarted := self.holdback.take_back(unit):
+            self._prepared.discard(key)
+            if is_from_queue:
+                self._taken.discard(key)
+        return is_unstarted
 
     def started(self) -> set[str]:
         return self._taken & self._prepared
@@ -233,9 +259,11 @@ class Launch:
         if self.invocation.is_real and not self.invocation.chains_jobs:  # else it has not run
             self.trials_ended += unit.task.runs[0].is_trial
             self.agenda.searches.succeeded(unit)
+            self.holdback.succeeded(unit)
 
     def failed(self, unit: Unit) -> None:
         if not (self.invocation.chains_jobs or self.was_interrupted):
+            self.news.failed(unit)
             self.trials_ended += unit.task.runs[0].is_trial
             self._given_up.add(unit.execution.id)
             self.agenda.searches.failed(unit, self._given_up)
@@ -269,7 +297,7 @@ class Launch:
         ]
 
     def _end(self) -> None:
-        sites, keys = self.agenda.sites(), set(self.to_run)
+        sites, keys = self.agenda.sites(), self.to_run.keys() - self.holdback.held
         plan = self._write_views()
         launched = [unit for unit in plan.units if unit.execution.id in keys] if keys else []
         searches = searches_among(plan, self.project.selected_runs)
@@ -283,6 +311,8 @@ class Launch:
             say(line)
         for warning in dismiss_idle_packs(self.project.store):
             say(f"warning: {warning}")
+        if self.notifier.is_on:
+            self.notifier.summary = list(messages.summary(plan, launched, self.holdback.held))
         if launched:
             ending.tidy_snapshots(self.project, plan)
         if not (self.was_interrupted or self.invocation.chains_jobs):  # else it leaves work
@@ -297,4 +327,5 @@ class Launch:
 
     def _forget_plan(self) -> None:
         self.to_run, self.queue = {}, ReadyQueue()
+        self.holdback.forget_plan()
         vars(self).pop("agenda", None)

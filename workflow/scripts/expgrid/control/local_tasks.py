@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import resource
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from contextlib import suppress
 from functools import partial
 
@@ -20,19 +20,27 @@ _SPARE_FILES = 100
 
 
 class LocalTasks:
-    def __init__(self, executions: Callable[[], Iterable[Execution]]) -> None:
-        """`executions` are those that the launch has begun or adopted, wherever they run."""
-        self._executions, self._fork_server = executions, ForkServer()
+    def __init__(
+        self, executions: Callable[[], Iterable[Execution]], withdrawn: Container[str]
+    ) -> None:
+        """`executions` are those that the launch has begun or adopted, wherever they run.
+
+        Those whose ids come to be in `withdrawn` end without a word.
+        """
+        self._executions, self._withdrawn, self._fork_server = executions, withdrawn, ForkServer()
         self.interrupts = 0
 
     def follow(
         self, execution: Execution, variables: dict[str, str], on_end: Callable[[bool], None]
     ) -> None:
+        def is_wanted() -> bool:
+            return not self.interrupts and execution.id not in self._withdrawn
+
         def see_through() -> None:
             is_done = False
             try:
                 start = partial(self._fork_server.start, variables=variables)
-                is_done = follow(execution, start, lambda: not self.interrupts) == 0
+                is_done = follow(execution, start, is_wanted) == 0
             except (UserError, OSError) as error:
                 say(describe(error))
             finally:

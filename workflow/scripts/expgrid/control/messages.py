@@ -16,6 +16,8 @@ from expgrid.plan.unit import Unit
 from expgrid.quantities import count
 from expgrid.report.budget import most_gpu_hours
 from expgrid.report.code_lines import code_lines
+from expgrid.report.overview.failures import Cause, failures_by_cause
+from expgrid.report.overview.usage import usage_line
 from expgrid.report.searches import search_lines, searches_among
 from expgrid.report.states import grid_size
 from expgrid.report.text import printable
@@ -96,6 +98,30 @@ def closing(plan: Plan, units: Sequence[Unit], said: Collection[str]) -> Iterato
             yield from (f"    | {line[:200]}" for line in lines[-3:])
     if units:
         yield from code_lines(plan, plan.units)
+    yield from _balance(plan, units)
+
+
+def summary(plan: Plan, units: Sequence[Unit], held: Collection[str]) -> Iterator[str]:
+    """The closing lines for one who is not at the terminal: a few, however many have failed."""
+    yield from _balance(plan, units)
+    yield usage_line(plan.units, plan.unused())
+    if names := [str(task) for u in plan.units if u.execution.id in held for task in u.tasks]:
+        yield f"Held back by stop_after: {abridge(names)}"
+    causes = failures_by_cause(units)
+    for cause in causes[:_MOST_LOG_EXCERPTS]:
+        yield from failure_lines(cause)
+    if others := [name for cause in causes[_MOST_LOG_EXCERPTS:] for name in cause.names]:
+        yield f"Failed in other ways: {abridge(others)}"
+
+
+def failure_lines(cause: Cause) -> Iterator[str]:
+    yield f"{printable(abridge(cause.names))} {cause.summary}"
+    yield from (f"    | {line}" for line in cause.excerpt[-3:])
+    if cause.log:
+        yield f"    log: {cause.log}"
+
+
+def _balance(plan: Plan, units: Sequence[Unit]) -> Iterator[str]:
     tasks = Counter(unit.state for unit in plan.units for _ in unit.tasks)
     states = ", ".join(f"{n:,} {state}" for state, n in tasks.most_common())
     yield f"Tasks: {states}. Tables: {os.path.relpath(plan.store.results)}/tables"

@@ -80,6 +80,15 @@ class Progress:
                 self._set(key, "queued")
                 self._unblock_after(key)
 
+    def hold_back(self, units: Sequence[Unit]) -> None:
+        """They will not run, whatever their records say as they leave the queue."""
+        with self._lock:
+            for unit in units:
+                self._followed.pop(key := unit.execution.id, None)
+                self._unreported.discard(key)
+                self._set(key, "blocked")
+                self._block_after(key)
+
     def look(self, key: str) -> None:
         with self._lock, suppress(OSError, UserError):
             if key in self._followed and (record := self.units[key].execution.record()):

@@ -1,8 +1,8 @@
 """Keep a launch's tasks off bad hosts, and run those again that such a host has failed.
 
 A failure that a host may have caused shows at once, but whoever drives the launch hears of it only
-when no evidence can come any more, or its place is needed. All but `follow` is for the
-dispatcher's thread.
+when no evidence can come any more, or its place is needed. All but `follow` and `host_of` is
+for the dispatcher's thread.
 """
 
 from __future__ import annotations
@@ -55,6 +55,10 @@ class _Trial:
 class Rerouter:
     def __init__(self, display: Display, has_ready_units: Callable[[], bool]) -> None:
         self._display, self._has_ready_units = display, has_ready_units
+        self.on_doubt: Callable[[Unit, str], None] = lambda unit, host: None
+        """Told of a failure that is held back, and of the host that may be at fault."""
+        self.on_excuse: Callable[[Unit], None] = lambda unit: None
+        """Told when that host has proved bad, and the unit runs again."""
         self._hosts = BadHosts()
         self._followed: dict[str, _Followed] = {}
         self._trials: dict[Start, _Trial] = {}
@@ -68,6 +72,10 @@ class Rerouter:
         itinerary = Itinerary(unit, self._hosts.add)
         self._followed[unit.execution.key] = _Followed(itinerary, watch, on_verdict)
         watch()
+
+    def host_of(self, unit: Unit) -> str | None:
+        followed = self._followed.get(unit.execution.key)
+        return followed.itinerary.host if followed else None
 
     def route(self, execution: Execution) -> Route | None:
         followed = self._followed.get(execution.key)
@@ -103,12 +111,14 @@ class Rerouter:
     def ended(self, execution: Execution, is_done: bool) -> None:
         followed = self._followed[execution.key]
         followed.itinerary.ended()
-        is_doubtful = not is_done and followed.itinerary.doubtful_failures()
-        if not is_doubtful or _runs_again_anyway(followed.itinerary.unit):
+        doubtful = [] if is_done else followed.itinerary.doubtful_failures()
+        if not doubtful or _runs_again_anyway(followed.itinerary.unit):
             self._release(followed, is_done)
             return
         followed.held_since, followed.is_shown_as_failed = time.monotonic(), True
         self._display.ended(followed.itinerary.unit)
+        if doubtful[-1].host not in self._hosts.found:
+            self.on_doubt(followed.itinerary.unit, doubtful[-1].host)
         self._next_judgement = 0
 
     def review(self) -> None:
@@ -122,8 +132,9 @@ class Rerouter:
         self._tell_runners()
         bad = self._hosts.found
         for followed in self._held():
-            if excused := [f for f in followed.itinerary.doubtful_failures() if f.host in bad]:
-                self._run_again(followed, excused)
+            excused = [f for f in followed.itinerary.doubtful_failures() if f.host in bad]
+            if excused and self._run_again(followed, excused):
+                self.on_excuse(followed.itinerary.unit)
         for case in self._hosts.cases:
             if case.is_serious and self._is_trial_due(case):
                 self._begin_trial(case)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -24,7 +25,7 @@ from expgrid.engine.rules import GridRules
 from expgrid.engine.scheduler import with_queue
 from expgrid.engine.sources import open_project
 from expgrid.engine.state import State
-from expgrid.errors import UserError
+from expgrid.errors import UserError, describe
 
 
 def attached(workflow: Any) -> GridRules:
@@ -65,19 +66,24 @@ class Adapter:
             plugins |= with_queue(workflow, state, plugins)
             if invocation.is_real:
                 plugins["executor_plugin"] = with_tasks(executor, state, has_scripts=has_scripts)
-            try:
-                with log_filter.filtering(workflow, state), launch.running():
-                    gc.freeze()  # until the launch ends: a collection of the plan finds nothing
-                    try:
-                        outcome = in_rounds(partial(execute, **plugins), state)
-                    finally:
-                        gc.unfreeze()
-                        state.follow(None)
-            except (KeyboardInterrupt, WorkflowError):
-                if launch.was_interrupted:
-                    internals.await_local_rules(workflow)
-                    sys.exit(130)
-                raise
+            with _telling_of_the_end(launch):
+                return self._run(launch, partial(execute, **plugins))
+
+    def _run(self, launch: Launch, execute: Callable[[], Any]) -> Any:
+        workflow, state = self._workflow, self._state
+        try:
+            with log_filter.filtering(workflow, state), launch.running():
+                gc.freeze()  # until the launch ends: a collection of the plan finds nothing
+                try:
+                    outcome = in_rounds(execute, state)
+                finally:
+                    gc.unfreeze()
+                    state.follow(None)
+        except (KeyboardInterrupt, WorkflowError):
+            if launch.was_interrupted:
+                internals.await_local_rules(workflow)
+                sys.exit(130)
+            raise
         if launch.has_failed_search:
             sys.exit(1)
         return outcome
@@ -126,3 +132,19 @@ class Adapter:
 
     def _task_name(self, job: Any) -> str | None:
         return unit.task.name if (unit := self._state.unit_of(job)) else None
+
+
+@contextmanager
+def _telling_of_the_end(launch: Launch) -> Iterator[None]:
+    """The exit status is settled by then, and the results folder is free."""
+    how, why = "has ended with failures", ""
+    try:
+        yield
+        how = "has submitted its tasks" if launch.invocation.chains_jobs else "has succeeded"
+    except WorkflowError:
+        raise
+    except Exception as error:
+        how, why = "has stopped at an error", describe(error)
+        raise
+    finally:
+        launch.notifier.ended("was interrupted" if launch.was_interrupted else how, why)

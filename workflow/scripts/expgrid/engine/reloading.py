@@ -46,6 +46,13 @@ class Reloader:
             self._launch.mailbox.answer(self._reload)
             self._settle_failures()
 
+    def overlook(self, job: SnakemakeJob) -> None:
+        """Its failure does not fail the launch."""
+        self._excused.add(job)
+        if job in self._fed:
+            self._forget(job)
+        internals.overlook_failures(self._scheduler, self._excused)
+
     def _settle_failures(self) -> None:
         for key in self._failed.keys() & self._dropped:
             self._launch.give_back(key)
@@ -84,10 +91,8 @@ class Reloader:
 
     def _excuse(self, key: str) -> None:
         """The failure of a task that runs again, or has left the grid, does not fail the launch."""
-        self._excused.add(job := self._failed.pop(key))
         self._withdrawn.discard(key)
-        self._forget(job)
-        internals.overlook_failures(self._scheduler, self._excused)
+        self.overlook(self._failed.pop(key))
 
 
 def _said(is_taken_up: bool, lines: list[str]) -> Answer:

@@ -1,7 +1,7 @@
 """Searches, where Snakemake must know every job beforehand, as behind a user's own rule.
 
 The jobs that await a choice are held back, with all that follows them. When the others have ended,
-Snakemake builds its DAG again.
+Snakemake builds its DAG again. It does so too for jobs that `stop_after` has held back in vain.
 """
 
 from __future__ import annotations
@@ -27,8 +27,10 @@ def in_rounds(execute: Callable[[], Any], state: State) -> Any:
             if launch.was_interrupted or not state.is_under_way:
                 raise
             failure = error
-        is_stuck = launch.trials_ended == trials_before or launch.was_interrupted
-        if is_stuck or not (state.awaits_searches or launch.agenda.searches.has_news):
+        may_choose = launch.trials_ended > trials_before and (
+            state.awaits_searches or launch.agenda.searches.has_news
+        )
+        if launch.was_interrupted or not (may_choose or state.held_back - launch.holdback.held):
             break
         take_up_choices(launch)
         state.follow(launch, is_fed=state.is_fed)

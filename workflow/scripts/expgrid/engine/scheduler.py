@@ -20,6 +20,7 @@ from snakemake_interface_scheduler_plugins.registry import SchedulerPluginRegist
 from expgrid.engine import internals, targets
 from expgrid.engine.choices import Choices
 from expgrid.engine.executor import prepare
+from expgrid.engine.holds import Holds
 from expgrid.engine.reloading import Reloader
 from expgrid.engine.state import SnakemakeJob, State
 
@@ -54,6 +55,7 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
         self._launch.begin(stages, taken=in_dag)
         state.is_under_way = True
         self._choices = Choices(self.dag, state, resolved)
+        self._holds = Holds(workflow, state, self._fed)
         self._limits: dict[str, int] = {}
         """Those that the command line has left to us."""
         self._set_limits()
@@ -120,13 +122,17 @@ class QueueScheduler(SchedulerBase):  # type: ignore[misc]
             self._forget(job)
         await self._offer_heads()
 
-    def _take_turn(self, failed: Collection[SnakemakeJob]) -> None:
+    def _take_turn(self, failed: set[SnakemakeJob]) -> None:
         assert self._reloader
-        for unit in filter(None, map(self._state.unit_of, failed)):
+        withdrawn = {job for job in failed if self._holds.take_back(job)}
+        for job in withdrawn:
+            self._reloader.overlook(job)
+        for unit in filter(None, map(self._state.unit_of, failed - withdrawn)):
             self._launch.failed(unit)
-        self._reloader.take_turn(failed)
+        self._reloader.take_turn(failed - withdrawn)
         self._choices.take_turn(self._fed)
-        if self._times_planned != self._launch.times_planned:
+        has_other_heads = self._holds.take_turn()
+        if has_other_heads or self._times_planned != self._launch.times_planned:
             self._workflow.async_run(self._offer_heads())
 
     def _set_limits(self) -> None:

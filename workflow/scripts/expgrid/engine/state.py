@@ -39,6 +39,8 @@ class State:
         """Whether the DAG has been built, and the launch has begun."""
         self.awaits_searches = False
         """Whether the DAG holds trials, or jobs that must wait for their end."""
+        self.held_back: set[str] = set()
+        """The executions in the DAG that `stop_after` has kept from running."""
         self.fed: Counter[str] = Counter()
         """How many jobs of each stage will join the DAG later."""
         self.has_own_rules = False

@@ -252,6 +252,9 @@ class GridFile(Section):
     or refuse to start."""
     snapshot: bool = False
     """Tasks run the project's code as it was when they were launched."""
+    stop_after: Whole | None = Field(None, ge=1)
+    """When so many tasks of an experiment's stage have failed in the same way and none has
+    succeeded, the launch holds back the rest. If unset, it tries them all."""
     report: Report = Field(default_factory=Report)
     """What the tables show."""
     results: Text = "results"

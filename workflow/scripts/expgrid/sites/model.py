@@ -90,6 +90,9 @@ class Site(Settings):
     """How often a launch asks the scheduler or the pool about its jobs."""
     file_delay: Duration = FILE_DELAY_SECONDS
     """The longest that a file written on one host takes to show on another."""
+    notify: Lines = ""
+    """A shell command that gets a summary on standard input, at a launch's first failure and at
+    its end."""
     stages: dict[str, StageSettings] = {}
     """Settings for one stage, over the site's own."""
 
