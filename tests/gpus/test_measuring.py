@@ -9,13 +9,16 @@ from types import SimpleNamespace
 
 import pytest
 
+from expgrid.backends.pool.usage import usage_from
 from expgrid.gpus import probe
 from expgrid.gpus.probe import Gpu, GpuProcess
 from expgrid.gpus.usage import GpuTally
 from expgrid.runner.command import Command
 from expgrid.runner.meter import Meter, Pace
 from expgrid.runner.process_usage import ProcessTally
+from expgrid.runner.spread import usage as spread_usage
 from expgrid.store import processes
+from expgrid.store.execution import Execution
 from harness import wait_for
 from harness.gpus import StandInGpus
 
@@ -199,6 +202,34 @@ def test_a_gpu_figure_is_the_tasks_own_or_absent(devices, samples, expected):
     for gpus in samples:
         tally.add(gpus, {OURS}, 5)
     assert tally.figures() == expected | ({"gpu_samples": len(samples)} if expected else {})
+
+
+def test_hosts_are_joined_and_a_silent_one_makes_the_figures_partial(tmp_path):
+    execution = Execution(str(tmp_path))
+    first = {"mem": 900, "cpu_seconds": 1, "gpu_percent": 80, "gpu_samples": 9} | SEEN
+    second = {"mem": 500, "cpu_seconds": 2, "idle_gpus": 1, "gpu_samples": 8}
+    for attempt, rank, used in [(1, 0, first), (1, 1, second), (2, 1, second)]:
+        spread_usage.leave(execution, attempt, rank, used)
+    assert spread_usage.collect(execution, 1, 2) == second | SEEN | {"mem": 900, "cpu_seconds": 3}
+    assert spread_usage.collect(execution, 2, 2) == second | {"is_partial": True}
+    assert not os.listdir(tmp_path)
+
+
+MIB = 2**20
+CONTAINERS = {
+    "a spike": (
+        [f"{MIB} {5 * MIB} {6 * MIB}", f"0 0 {9 * MIB} 150"],
+        {"mem": 4, "cpu_seconds": 1.5},
+    ),
+    "killed": ([f"{2 * MIB} 0 {2 * MIB}", "17 3"], {"mem": 2, "is_partial": True}),
+    "no cgroup of its own": (["0 0 0 150"], {"cpu_seconds": 1.5}),
+    "started by an earlier release": ([], {}),
+}
+
+
+@pytest.mark.parametrize(("lines", "expected"), CONTAINERS.values(), ids=CONTAINERS)
+def test_a_containers_figures_leave_out_cached_files(lines, expected):
+    assert usage_from(lines) == expected
 
 
 def test_a_launch_records_each_tasks_own_figures(project):

@@ -46,6 +46,9 @@ def test_each_node_runs_it_is_warned_and_continues_with_the_launch_dead(cluster)
         assert words[:7] == [f"[{host}]", str(rank), "of", "2", "at", said[0][5], str(rank)]
         assert words[7].isdigit()
         assert " ".join(words[8:]) == str(cluster.root)
+    attempt = cluster.record("train/a.0")["history"][-1]
+    assert {"mem", "cpu_seconds"} == set(attempt["used"]) & {"mem", "cpu_seconds", "is_partial"}
+    assert attempt["waited"] >= 0
     assert float(cluster.table("runs")[0]["score"]) == 10
     assert cluster.status()["train/a.0"]["host"] == ",".join(hosts)
 

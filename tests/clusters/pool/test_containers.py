@@ -108,6 +108,8 @@ def test_the_kernels_memory_kill_is_retried_with_twice_the_memory(project):
     project.snakemake()
     history = project.record("train/a.0")["history"]
     assert [(a["mem"], a["outcome"]) for a in history] == [(100, "oom"), (200, "done")]
+    assert 110 < history[1]["used"]["mem"] < 160
+    assert history[1]["used"]["cpu_seconds"] > 0
 
 
 def test_a_stopped_container_starts_again_and_a_removed_one_is_lost(project):

@@ -63,4 +63,5 @@ def _print_usage(arguments: Namespace) -> None:
     project, console = open_project(arguments), standard_output()
     tasks = chosen_tasks(project, arguments)
     groups = groups_of(project.plan(), tasks, project.resources)
-    print_lines(console, usage_lines(groups, project.site, None if arguments.all else 3))
+    most_names = 3 if console.is_terminal and not arguments.all else None
+    print_lines(console, usage_lines(groups, project.site, most_names))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from statistics import fmean
 
 from expgrid.gpus.probe import Gpu
 from expgrid.store.record_schema import Usage
@@ -39,7 +38,7 @@ class GpuTally:
         percents = [_own_percent(gpu, pids) for gpu in cards]
         if percents and None not in percents:
             self._known_seconds += seconds
-            self._percent_seconds += seconds * fmean(percent or 0 for percent in percents)
+            self._percent_seconds += seconds * sum(filter(None, percents)) / len(percents)
 
     def figures(self) -> Usage:
         used: Usage = {}

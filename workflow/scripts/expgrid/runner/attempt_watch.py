@@ -13,6 +13,7 @@ from expgrid.runner.meter import Meter
 from expgrid.runner.node import Node
 from expgrid.runner.remote_attempt import Ending, RemoteAttempt, Wait
 from expgrid.runner.shell import KILLING
+from expgrid.runner.spread import usage as spread_usage
 from expgrid.store import files
 from expgrid.store.record_schema import Outcome, Record
 
@@ -34,14 +35,15 @@ class AttemptWatch:
     def here(self, command: Command, record: Record, time_limit: float) -> Ending:
         attempt = record["history"][-1]
         self._note_wait(record)
-        if "hosts" in attempt:  # the command is only their relay
-            return self._follow(command, record, time_limit)
-        meter = Meter(command, attempt["gpus"])
-        try:
-            return self._follow(command, record, time_limit)
-        finally:
-            if used := meter.stop():
-                attempt["used"] = used
+        if hosts := attempt.get("hosts"):  # the command is only their relay
+            ending = self._follow(command, record, time_limit)
+            used = spread_usage.collect(self._execution, record["attempts"], len(hosts))
+        else:
+            meter = Meter(command, attempt["gpus"])
+            ending, used = self._follow(command, record, time_limit), meter.stop()
+        if used:
+            attempt["used"] = used
+        return ending
 
     def _follow(self, command: Command, record: Record, time_limit: float) -> Ending:
         attempt, grace = record["history"][-1], self._task["grace"]
@@ -87,7 +89,9 @@ class AttemptWatch:
             if attempt["outcome"] is not None:
                 command.stop(at_once=self._execution.is_cancelled(at_once=True))
             self._keeper.sleep()
-        return command.collect(wait)
+        if (ending := command.collect(wait)).used:
+            attempt["used"] = ending.used
+        return ending
 
     def end_family(self, command: Command, patience: float) -> None:
         """Wait for every process, not only the shell, which may die while its child saves."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from expgrid.gpus.forecast import Shortage
-from expgrid.store.record_schema import Outcome
+from expgrid.store.record_schema import Outcome, Usage
 
 Wait = Callable[[Shortage | str, float], bool]
 """Report why we wait and sleep for at most so many seconds. False if we should give up."""
@@ -22,6 +22,7 @@ class Ending(NamedTuple):
     seconds: float | None = None
     """How long it ran."""
     kernel_killed: bool = False
+    used: Usage | None = None
 
 
 class RemoteAttempt(ABC):

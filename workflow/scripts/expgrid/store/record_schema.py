@@ -23,7 +23,10 @@ HOST_MAY_CAUSE: tuple[Reason, ...] = ("exit", "gpu-oom", "lost")
 
 
 class Usage(TypedDict, total=False):
-    """What an attempt's own processes used. A figure that could not be had is absent."""
+    """What an attempt's own processes used. A figure that could not be had is absent.
+
+    Over several hosts, memory is that of the fullest, and time and idle cards are added up.
+    """
 
     mem: int
     """MiB at its peak, with shared pages counted once and mapped files left out."""

@@ -14,6 +14,7 @@ from expgrid.backends.pool.mirror import CopyFailed, Mirror, MirrorGone
 from expgrid.backends.pool.protocol import Answer, parse_answer
 from expgrid.backends.pool.ssh import Host, NoAnswer, Session
 from expgrid.backends.pool.task_settings import settings_of
+from expgrid.backends.pool.usage import usage_from
 from expgrid.errors import UserError
 from expgrid.runner.command import NotStarted
 from expgrid.runner.remote_attempt import Ending, RemoteAttempt, Wait
@@ -167,7 +168,8 @@ def ending_from(last_words: Answer, host: str, *, has_started: bool) -> Ending:
     state, code, was_out_of_memory = last_words["state"][0].split()
     cause, _, status = "".join(last_words["ending"]).partition(" ")
     clock = "".join(last_words["clock"])
-    ran = Ending(seconds=int(clock) / 100 if clock.isdigit() else None)
+    seconds = int(clock) / 100 if clock.isdigit() else None
+    ran = Ending(seconds=seconds, used=usage_from(last_words["used"]) or None)
     if cause == "exit" and status.isdigit():
         return ran._replace(code=int(status), kernel_killed=was_out_of_memory == "true")
     if cause in ("warn", "kill"):

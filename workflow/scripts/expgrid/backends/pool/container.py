@@ -59,7 +59,7 @@ def entry_script(task: TaskFile) -> str:
     parts = [" ".join(f"{name}={quote(text)}" for name, text in texts.items())]
     if task.get("signal_to") == "outermost":
         parts += [warning_constants(task["signal"]), shell_source("outermost.sh")]
-    entry = "\n".join([*parts, shell_source("entry.sh")])
+    entry = "\n".join([*parts, shell_source("measure.sh"), shell_source("entry.sh")])
     if task["signal"] == "INT":  # entry.sh then needs bash, which with --posix reads no BASH_ENV
         in_bash = 'exec "$EXPGRID_SHELL" --posix -c "$script" "$0" "$@"'
         entry = f'script={quote(entry)}\n[ "$EXPGRID_SHELL" = sh ] || {in_bash}\neval "$script"'
@@ -160,6 +160,7 @@ elif {self._is_gone()}; then
 fi
 say ending "${{ending:-$(cat {self._trace_on_host}.ending 2>/dev/null)}}"
 say clock "$(tail -n 1 {self._trace_on_host}.clock 2>/dev/null)"
+say used "$(tail -n 3 {self._trace_on_host}.used 2>/dev/null)"
 """
 
     def stop(self, request: str, *, by_force: bool) -> str:
@@ -168,7 +169,8 @@ say clock "$(tail -n 1 {self._trace_on_host}.clock 2>/dev/null)"
         return f"echo {request} >{self._trace_on_host}.stop\n{force}"
 
     def remove(self, *, keeps_logs: bool = False) -> str:
-        kinds = ["clock", "ending", "stop", *([] if keeps_logs else ["stdout.log", "stderr.log"])]
+        kinds = ["clock", "ending", "stop", "used"]
+        kinds += [] if keeps_logs else ["stdout.log", "stderr.log"]
         return f"""
 docker rm --force --volumes {self._name} >/dev/null 2>&1 9<&- || {self._is_gone()} &&
     rm -f {" ".join(f"{self._trace_on_host}.{kind}" for kind in kinds)}

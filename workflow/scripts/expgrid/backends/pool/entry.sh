@@ -58,6 +58,7 @@ keep_time() {
             kill -s KILL -- -1 2>/dev/null || kill -9 -1 2>/dev/null
         fi
         [ $((now - noted)) -lt 3000 ] || { noted=$now && echo "$now" >>"$trace.clock"; }
+        [ -z "$is_measured" ] || sample
     done
 }
 run() { exec "$EXPGRID_SHELL" -c "$start" >>"${logs}stdout.log" 2>>"${logs}stderr.log"; }
@@ -96,5 +97,6 @@ while list_processes; [ -n "$everyone" ] && [ "$now" -lt "$last" ]; do
     read_clock
 done
 note_killing
+[ -z "$is_measured" ] || sum_up
 echo "$now" >>"$trace.clock"
 exit "$status"

@@ -40,9 +40,9 @@ def pack_time(stage: Sequence[Group]) -> str | None:
     """For a stage whose tasks have waited in the queue for longer than they ran."""
     waits = [wait for group in stage for wait in group.waits()]
     runs = [seconds for group in stage for seconds in group.time.enough]
-    is_team = any(unit.task.team for group in stage for unit in group.units)
+    needs_own_job = any(g.asked.nodes > 1 or g.units[0].task.team for g in stage)
     has_packed = any(attempt.pack for group in stage for attempt in group.attempts)
-    if is_team or has_packed or min(len(waits), len(runs)) < _FEWEST_TO_PACK:
+    if needs_own_job or has_packed or min(len(waits), len(runs)) < _FEWEST_TO_PACK:
         return None
     if median(waits) < max(median(runs), _SHORTEST_WAIT_TO_PACK):
         return None

@@ -29,6 +29,7 @@ class Attempt(msgspec.Struct):
     gpus: tuple[str, ...]
     mem: int | None = None
     continues: bool = False
+    hosts: tuple[str, ...] = ()
     used: Usage = {}
     waited: float | None = None
     pack: str | None = None
@@ -37,11 +38,16 @@ class Attempt(msgspec.Struct):
     def seconds(self) -> float:
         return max((self.ended or time.time()) - self.started, 0)
 
+    @property
+    def nodes(self) -> int:
+        return len(self.hosts) or 1
+
 
 class Asked(NamedTuple):
     stage: str
     mem: int | None
     time: float | None
+    nodes: int
     cpus: int | None
     gpus: int
     gpu_mem: int | None
@@ -97,8 +103,9 @@ class Group:
                 self._add_idleness(attempts, unit)
 
     def mean_cores(self) -> float | None:
+        """On each host, as they are asked for."""
         known = [a for a in self.attempts if "cpu_seconds" in a.used and _is_whole(a.used)]
-        return _ratio(sum(a.used["cpu_seconds"] for a in known), known)
+        return _ratio(sum(a.used["cpu_seconds"] / a.nodes for a in known), known)
 
     def mean_gpu_percent(self) -> float | None:
         known = [a for a in self.attempts if "gpu_percent" in a.used]
@@ -143,7 +150,8 @@ class Group:
         unused = min(a.used.get("idle_gpus", 0) if _is_whole(a.used) else 0 for a in attempts)
         if unused and attempts[-1].used.get("gpu_samples", 0) >= _SAMPLES_FOR_IDLENESS:
             hours = unused * sum(a.seconds for a in attempts) / 3600
-            self.idle.append(Idle(str(unit), len(attempts[-1].gpus), unused, hours))
+            held = len(attempts[-1].gpus) * attempts[-1].nodes
+            self.idle.append(Idle(str(unit), held, unused, hours))
 
 
 def groups_of(
@@ -173,6 +181,7 @@ def _asked(task: Task, resources: Resources) -> Asked:
         task.stage.name,
         resources.mem,
         resources.time,
+        resources.nodes,
         resources.cpus,
         resources.gpus,
         resources.gpu_mem,

@@ -28,17 +28,17 @@ def usage_lines(groups: Sequence[Group], site: ChosenSite, most_names: int | Non
         return [Text("No task has run yet.")]
     lines = []
     for group in groups_with_history:
-        lines += [_heading(group, most_names), *aligned(list(_rows(group)))]
+        lines += [_heading(group), *aligned(list(_rows(group)))]
         lines += [Text(printable(f"  {note}"), "yellow") for note in _notes(group, most_names)]
         lines.append(Text())
     return [*lines, *_suggestions(groups, site)]
 
 
-def _heading(group: Group, most_names: int | None) -> Text:
+def _heading(group: Group) -> Text:
     done = sum(unit.state == "done" for unit in group.units)
     text = f": {done:,} of {count(len(group.units), 'task')} done"
     if not group.is_whole_stage:
-        text += f" ({_some([unit.task.name for unit in group.units], most_names)})"
+        text += f" ({abridge(unit.task.name for unit in group.units)})"
     return Text.assemble((group.asked.stage, "bold"), printable(text))
 
 
@@ -56,14 +56,13 @@ def _rows(group: Group) -> Iterator[list[Text]]:
     ]
     if asked.gpus:
         gpu_mem = _used(group.gpu_mem, _size)
+        busy = _UNKNOWN if percent is None else f"busy {percent:.0f}% of the time"
+        if group.idle and percent is None and not group.gpu_mem.most:
+            busy = gpu_mem = "none seen"
         if card := group.smallest_card():
             gpu_mem += f", on cards of {_size(card)}"
         rows += [
-            (
-                "gpus",
-                asked.gpus,
-                _UNKNOWN if percent is None else f"busy {percent:.0f}% of the time",
-            ),
+            ("gpus", asked.gpus, busy),
             ("gpu_mem", asked.gpu_mem and format_memory(asked.gpu_mem), gpu_mem),
         ]
     if waits := group.waits():
@@ -98,7 +97,7 @@ def _notes(group: Group, most_names: int | None) -> Iterator[str]:
         hours = format_hours(sum(task.gpu_hours for task in idle))
         yield (
             f"{count(len(idle), 'task')} held {count(held, 'GPU')} and never used {which} "
-            f"({hours} GPU-hours): {_some([task.task for task in idle], most_names)}"
+            f"({hours} GPU-hours): {abridge((task.task for task in idle), most_names or len(idle))}"
         )
     if starved := group.mem.starved:
         yield f"{count(starved, 'task')} ran out of memory"
@@ -150,7 +149,3 @@ def _resources_line(group: Group, resources: dict[str, str]) -> str:
 
 def _key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII) else json.dumps(name)
-
-
-def _some(names: list[str], most: int | None) -> str:
-    return abridge(names, most or len(names))

@@ -13,9 +13,11 @@ from contextlib import suppress
 from expgrid.gpus import visibility
 from expgrid.runner import diagnosis, world
 from expgrid.runner.command import LEFTOVER_SECONDS, Command
+from expgrid.runner.meter import Meter
 from expgrid.runner.orphan_killer import OrphanKiller
 from expgrid.runner.shell import KILLING, start_script
 from expgrid.runner.signals import Signals
+from expgrid.runner.spread import usage
 from expgrid.runner.spread.protocol import STOPPED, answer
 from expgrid.store.execution import Execution
 
@@ -34,12 +36,14 @@ class Agent:
             env["EXPGRID_GPU_IDS"] = ",".join(gpus)
         script = start_script(execution, self._task, "bash")
         self._command = Command.lead(self._task["label"], script, os.devnull, env)
+        self._execution, self._env = execution, env
         self._is_warned = False
 
     def run(self) -> None:
         command, kills_before = self._command, diagnosis.oom_kills()
         orphan_killer = OrphanKiller(command)
         command.proceed()
+        meter = Meter(command, [gpu for gpu in self._env["EXPGRID_GPU_IDS"].split(",") if gpu])
         with suppress(EOFError, BrokenPipeError):
             while command.is_running():
                 self._tick()
@@ -58,6 +62,8 @@ class Agent:
                 _note(KILLING)
         command.kill()
         orphan_killer.dismiss()
+        attempt, rank = (int(self._env[f"EXPGRID_{name}"]) for name in ("ATTEMPT", "NODE_RANK"))
+        usage.leave(self._execution, attempt, rank, meter.stop())
 
     def _tick(self) -> None:
         is_told = bool(select.select([0], [], [], _TICK_SECONDS)[0])
