@@ -4,7 +4,7 @@ VENV := .venv
 LAUNCH_TESTS := launch search chaos
 export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 
-.PHONY: demo test test-launch test-oldest test-code test-trainers test-clusters test-snapshots chaos chaos-short bench lint format pictures schemas bytecode
+.PHONY: demo test test-launch test-oldest test-code test-trainers test-clusters test-snapshots test-packs chaos chaos-short bench lint format pictures schemas bytecode
 
 demo: $(VENV)/.installed bytecode
 	$(VENV)/bin/snakemake
@@ -42,6 +42,10 @@ test-clusters: $(VENV)/.installed-test
 test-snapshots: $(VENV)/.installed-test
 	$(VENV)/bin/pytest -n 3 --dist worksteal --snapshots tests/promises
 	SNAPSHOTS=1 ONLY=tests/promises tests/clusters/run.sh $(CLUSTERS)
+
+# Likewise with `pack` in every site, on the back ends that have packs.
+test-packs: $(VENV)/.installed-test
+	PACKS=1 ONLY=tests/promises tests/clusters/run.sh $(or $(CLUSTERS),slurm oar gridengine)
 
 # Every back end under CHAOS_FAULTS random faults. It needs what test-clusters needs, and FUSE.
 chaos: $(VENV)/.installed-test bytecode

@@ -43,6 +43,11 @@ def job_fields(job_id):
     return dict(word.partition("=")[::2] for word in words)
 
 
+def submit_other(*options):
+    common = ["--parsable", "--output=/dev/null", "--wrap=sleep 600"]
+    return slurm("sbatch", *options, *common, user=USER)
+
+
 @contextmanager
 def reconfigured(key, value):
     """With one more line in slurm.conf."""

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from clusters.slurm.lab import FOLDER, USER, jobs, lab, slurm, version
+from clusters.slurm.lab import FOLDER, USER, jobs, lab, slurm, submit_other, version
 from harness import wait_for
 from harness.grids import ON_TWO_NODES
 
@@ -28,11 +28,6 @@ ONE_TRAINER = """
 
 def job_id(project, name):
     return [job["id"] for job in jobs(project) if job["name"] == f"train:{name}"][-1]
-
-
-def submit_other(*options):
-    common = ["--parsable", "--output=/dev/null", "--wrap=sleep 600"]
-    return slurm("sbatch", *options, *common, user=USER)
 
 
 def assert_one_attempt_at_a_time(project, outcomes):
