@@ -27,9 +27,9 @@ def test_each_example_is_a_valid_file(tmp_path, page):
     examples = re.findall(r"```yaml\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
     assert examples
     for text in examples:
-        if text.startswith("# config/sites.yaml"):
+        if text.startswith(("# config/sites.yaml", "default:")):
             (tmp_path / "config/sites.yaml").write_text(text)
-            name = text.splitlines()[1].removesuffix(":")
+            name = re.search(r"^([\w-]+):", text, re.MULTILINE)[1]
             assert choose_site(tmp_path, name).name == name
         else:
             assert load(
