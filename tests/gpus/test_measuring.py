@@ -181,6 +181,7 @@ CASES = {
     "alone, after loading": ("0", [[card()], [card(0, 80, ours=900)]], SEEN | {"gpu_percent": 40}),
     "beside a neighbour": ("0", [[card(0, 80, ours=900, theirs=5000)]], SEEN),
     "numbered otherwise": ("0", [[card(), card(1, 80, ours=900)]], SEEN | {"gpu_percent": 80}),
+    "not named": ("unnamed", [[card(), card(1, 80, ours=900)]], SEEN | {"gpu_percent": 80}),
     "one of two": (
         "0,1",
         [[card(0, 80, ours=900), card(1), card(2)]],

@@ -166,6 +166,14 @@ def test_short_tasks_that_queue_for_long_are_told_to_pack(grid, fields, time, pa
     assert suggested(grid(*[[attempt(hours=0.01, **fields)]] * 5, time=time)).get("pack") == pack
 
 
+@pytest.mark.parametrize("pack", ["{time: 2h}", "off"])
+def test_a_stage_that_has_chosen_whether_to_pack_is_left_alone(grid, pack):
+    staged = grid(*[[attempt(hours=0.01, waited=600)]] * 5, time="5m")
+    assert "pack" in suggested(staged)
+    staged.write("config/sites.yaml", f"default: {{stages: {{train: {{pack: {pack}}}}}}}")
+    assert usage(staged).endswith("Nothing to suggest.\n")
+
+
 def test_no_site_line_comes_from_a_part_of_a_stage(stage):
     staged = stage("""
         replicas: 2

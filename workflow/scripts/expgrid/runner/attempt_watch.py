@@ -39,7 +39,8 @@ class AttemptWatch:
             ending = self._follow(command, record, time_limit)
             used = spread_usage.collect(self._execution, record["attempts"], len(hosts))
         else:
-            meter = Meter(command, attempt["gpus"])
+            # Where the scheduler has not named its cards, its processes will show them.
+            meter = Meter(command, attempt["gpus"] or ["unnamed"] * self._task["gpus"])
             ending, used = self._follow(command, record, time_limit), meter.stop()
         if used:
             attempt["used"] = used
@@ -112,7 +113,8 @@ class AttemptWatch:
 
     def _note_wait(self, record: Record) -> None:
         *earlier, attempt = record["history"]
-        if not attempt["job"] or any(other["job"] == attempt["job"] for other in earlier):
+        has_own_job = attempt["job"] and "pack" not in attempt
+        if not has_own_job or any(other["job"] == attempt["job"] for other in earlier):
             return
         with suppress(OSError, UserError):
             submission = self._execution.submission()

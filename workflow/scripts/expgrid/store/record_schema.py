@@ -88,7 +88,7 @@ class Attempt(TypedDict):
     """What went wrong after the warning before its time limit."""
     used: NotRequired[Usage]
     waited: NotRequired[float]
-    """Seconds from its job's submission to its start, if it was that job's first attempt."""
+    """Seconds from submission to its start, if it was the first attempt in a job of its own."""
 
 
 class Launcher(TypedDict):

@@ -115,8 +115,7 @@ class Group:
         return min(filter(None, (a.used.get("gpu_capacity") for a in self.attempts)), default=None)
 
     def waits(self) -> list[float]:
-        """Of those that had a job of their own."""
-        return [a.waited for a in self.attempts if a.waited is not None and not a.pack]
+        return [a.waited for a in self.attempts if a.waited is not None]
 
     def _add_mem(self, attempts: list[Attempt], *, is_done: bool) -> None:
         if peak := max(a.used.get("mem", 0) for a in attempts):

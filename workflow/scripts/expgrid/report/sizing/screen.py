@@ -133,8 +133,9 @@ def _stage_settings(stage: list[Group], site: ChosenSite) -> Iterator[str]:
     first = stage[0]
     if first.is_whole_stage and (resources := resources_for(first)):
         yield _resources_line(first, resources)
-    is_packed = site.settings(first.asked.stage).pack
-    if not is_packed and (time := pack_time(stage)):
+    own = site.site.stages.get(first.asked.stage)
+    has_chosen = site.site.pack or (own and "pack" in own.model_fields_set)  # also `pack: off`
+    if not has_chosen and (time := pack_time(stage)):
         yield f"pack: {{time: {time}}}  # its tasks wait longer than they run; see docs/packs.md"
 
 
