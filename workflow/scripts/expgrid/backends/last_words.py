@@ -33,6 +33,10 @@ class LastWords:
         holder = execution.lease().holder()
         return holder.is_in_doubt() or (is_late and not holder.is_beating())
 
+    def forget(self, execution: Execution, submission: Submission) -> None:
+        """It is live after all. A packed task goes through many jobs under one token."""
+        self._patience.pop((execution.key, submission["token"]), None)
+
     def wait_for(self, jobs: Sequence[EndedJob]) -> None:
         """Until each has shown its last words, is found at work, or has had its time."""
         while jobs := [job for job in jobs if self.are_awaited(*job)]:

@@ -51,12 +51,12 @@ def _unknown(submitted: Sequence[Submitted], why: str) -> dict[str, JobStatus]:
 def _believe_runners(submitted: Sequence[Submitted], statuses: dict[str, JobStatus]) -> None:
     for execution, _ in submitted:
         status = statuses[execution.key]
-        if status.state == "ended" and _is_a_runner_at_work(execution.lease().holder()):
+        if status.state == "ended" and is_a_runner_at_work(execution.lease().holder()):
             detail = "its runner is at work, although the scheduler does not list its job"
             statuses[execution.key] = JobStatus("running", status.id, detail=detail)
 
 
-def _is_a_runner_at_work(holder: Holder) -> bool:
+def is_a_runner_at_work(holder: Holder) -> bool:
     # A launch holds leases for a moment, and an outage may have kept it from releasing one.
     is_ours = holder.token is None and holder.process == processes.identify(os.getpid())
     return holder.is_surely_beating() and not is_ours

@@ -8,7 +8,7 @@ from expgrid.backends.answers import JobStatus, Submitted, Unreachable
 from expgrid.backends.endings import record_lost_ending
 from expgrid.backends.last_words import LastWords
 from expgrid.backends.packed import is_packed
-from expgrid.backends.queries import by_scheduler, query_all
+from expgrid.backends.queries import by_scheduler, is_a_runner_at_work, query_all
 from expgrid.control.rerouter import Rerouter
 from expgrid.control.submitter import withdraw, withdraw_from_packs
 from expgrid.errors import UserError, describe
@@ -49,6 +49,8 @@ class Poller:
         return statuses | {key: statuses[key]._replace(state="ended") for key in misrouted}
 
     def _note(self, execution: Execution, submission: Submission, status: JobStatus) -> None:
+        if status.state in ("queued", "running"):
+            self._last_words.forget(execution, submission)
         if status.state == "unknown":
             self._say_once(f"waiting for an answer: {status.detail}")
         elif status.state == "ended":
@@ -58,6 +60,8 @@ class Poller:
         self._rerouter.saw_job(execution, submission, status)
 
     def _note_ending(self, execution: Execution, submission: Submission, job: JobStatus) -> None:
+        if is_packed(submission) and is_a_runner_at_work(execution.lease().holder()):
+            return  # the disk was away, and hid both its ticket and its lease
         members = team.executions if (team := Team.of(execution)) else [execution]
         members = [member for member in members if _own_copy(member, submission)]
         # Of each, so that their times run together.
