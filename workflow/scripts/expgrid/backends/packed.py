@@ -74,11 +74,10 @@ def take_back(submitted: Iterable[Submitted]) -> list[Execution]:
 
 
 def sweep(queue: TicketQueue) -> list[Ticket]:
-    """Remove the tickets of submissions that have been given up. Returns the others."""
+    """Remove the tickets that are spent. Returns the others."""
     kept = []
     for ticket in queue.tickets():
-        submission = execution.submission() if (execution := queue.execution(ticket)) else None
-        is_current = submission is not None and submission["token"] == ticket.token
+        is_current = (execution := queue.execution(ticket)) and not ticket.is_spent(execution)
         if is_current or not queue.remove(ticket):
             kept.append(ticket)
     return kept

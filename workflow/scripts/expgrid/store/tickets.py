@@ -17,7 +17,7 @@ from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
 from expgrid.store.lease import Lease
 from expgrid.store.patience import OUTAGE_SECONDS
-from expgrid.store.record_schema import Submission, TaskFile
+from expgrid.store.record_schema import Submission, TaskFile, has_verdict
 
 
 class Need(NamedTuple):
@@ -70,6 +70,14 @@ class Ticket(NamedTuple):
     @property
     def is_dropped(self) -> bool:
         return bool(self.mark)
+
+    def is_spent(self, execution: Execution) -> bool:
+        """Whether its task has ended, or its submission has been given up."""
+        if has_verdict(execution.record()):
+            return True
+        if submission := execution.submission():
+            return submission["token"] != self.token
+        return not files.exists(execution.file("submission.json"))  # else a cache cut it short
 
 
 class TicketQueue:

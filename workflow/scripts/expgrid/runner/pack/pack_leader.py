@@ -24,7 +24,7 @@ from expgrid.store import files, packs
 from expgrid.store.execution import RUNNER_LOG, Execution
 from expgrid.store.lateness import await_task_file
 from expgrid.store.patience import OUTAGE_SECONDS, Patience
-from expgrid.store.record_schema import HOST_MAY_CAUSE, has_verdict
+from expgrid.store.record_schema import HOST_MAY_CAUSE
 from expgrid.store.tickets import Need, Ticket
 
 _LOOK_SECONDS = 0.5
@@ -67,9 +67,6 @@ class PackLeader:
         self._patience = Patience()
 
     def run(self) -> None:
-        for ticket in self._queue.tickets():
-            if ticket.pack == self._pack.id and not ticket.is_dropped:  # from before a requeue
-                self._queue.put_back(ticket)
         while self._take_turn():
             self._signals.sleep(_LOOK_SECONDS)
         self._count_idle_time(is_last=True)
@@ -103,7 +100,7 @@ class PackLeader:
 
     def _fill(self) -> None:
         passed_over, self._is_short_of_time = set(), False
-        for ticket in self._queue.tickets():
+        for ticket in self._tickets():
             if ticket.pack or ticket.kind in passed_over or not (need := self._queue.need(ticket)):
                 continue
             if not (seat := self._seat_for(need)):
@@ -117,6 +114,14 @@ class PackLeader:
                 self._turns.append(turn := _Turn(taken, execution, need, seat, time.monotonic()))
                 self._has_worked = True
                 self._start(turn)
+
+    def _tickets(self) -> list[Ticket]:
+        """A requeue, or a fault of the disk, can leave some in our name that we do not run."""
+        tickets, in_hand = self._queue.tickets(), {turn.ticket for turn in self._turns}
+        ours = (t for t in tickets if t.pack == self._pack.id and not t.is_dropped)
+        for ticket in (strays := [ticket for ticket in ours if ticket not in in_hand]):
+            self._queue.put_back(ticket)
+        return self._queue.tickets() if strays else tickets
 
     def _may_be_rerouted(self, ticket: Ticket) -> bool:
         age = time.monotonic() - self._failed_here.get(ticket.token, -math.inf)
@@ -158,8 +163,10 @@ class PackLeader:
     def _settle(self, turn: _Turn) -> None:
         """Its supervisor has ended. Another one finds out what became of a killed one's command."""
         queue, ticket, record = self._queue, turn.ticket, turn.execution.record()
-        if has_verdict(record) or not _is_current(turn):
+        if ticket.is_spent(turn.execution):
             queue.remove(ticket)
+        elif record is None and turn.status == WANTS_ANOTHER_TURN:
+            queue.put_back(ticket)
         elif record and turn.status == WANTS_ANOTHER_TURN:
             outcome = record["history"][-1]["outcome"] if record["history"] else None
             if outcome in HOST_MAY_CAUSE and "node" in self._job:
@@ -187,11 +194,6 @@ class PackLeader:
             self._saved_idle, self._saved_at = self._idle, now
             with suppress(OSError):
                 packs.save_idle_gpu_seconds(self._pack, self._idle)
-
-
-def _is_current(turn: _Turn) -> bool:
-    submission = turn.execution.submission()
-    return submission is not None and submission["token"] == turn.ticket.token
 
 
 def _supervise(turn: _Turn) -> int:
