@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 from expgrid.store import files
@@ -14,6 +15,7 @@ from expgrid.store.tickets import Need, TicketQueue
 STAGE = ".packs"
 FINISHED = "finished"
 """A pack's one output. Ending without it asks for another slice, as for any task."""
+_SPARE_TASK = "task.spare"
 _IDLE = "idle.json"
 
 _over: set[str] = set()
@@ -44,6 +46,12 @@ def new_pack(results: str, queue: str) -> Execution:
     return Store(results).new_execution(STAGE, queue)
 
 
+def save_task(pack: Execution, task: TaskFile) -> None:
+    """Under two names, since no plan can write it again after a purge."""
+    pack.save_task(task)
+    os.link(pack.file("task.json"), pack.file(_SPARE_TASK))
+
+
 def queue_of(pack: Execution) -> TicketQueue:
     return TicketQueue(pack.results, pack.id.partition("-")[0])
 
@@ -61,6 +69,9 @@ def unfinished_packs(results: str, queue: str = "") -> list[Execution]:
                 _over.add(pack.path)
             elif record or pack.submission():
                 found.append(pack)
+                if not os.path.exists(pack.file("task.json")):
+                    with suppress(OSError):
+                        os.link(pack.file(_SPARE_TASK), pack.file("task.json"))
     return found
 
 

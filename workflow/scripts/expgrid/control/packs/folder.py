@@ -15,7 +15,7 @@ from expgrid.store.record_schema import TaskFile, blank_record
 def write_pack(results: str, queue: str, task: TaskFile) -> Execution:
     pack = packs.new_pack(results, queue)
     os.makedirs(pack.path)
-    pack.save_task(task)
+    packs.save_task(pack, task)
     line = shlex.join([*python_line("expgrid.runner.pack"), pack.path])
     files.write_text(pack.file("command.sh"), f"exec {line}\n")
     record = blank_record(packs.STAGE, pack.id, time.time())
