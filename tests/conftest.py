@@ -44,6 +44,9 @@ def backend(request):
     backend.has_snapshots = request.config.getoption("snapshots")
     if request.config.getoption("packs"):
         backend.site["pack"] = {"time": "20m", "gpus": 2, "cpus": 4}
+        if backend.name == "custom":  # its lab has one GPU a queue, and cannot be asked for cores
+            backend.site["pack"]["gpus"] = 1
+            backend.site["custom"]["requests"] = {"cpus": " "}
     return backend
 
 

@@ -94,6 +94,8 @@ def test_a_bug_that_fails_everywhere_blames_no_host_and_costs_one_more_attempt_a
 def test_a_retry_goes_to_another_host_unless_there_is_none(cluster):
     first, _ = HOSTS[cluster.backend.name]
     command = "[ $attempt = 2 ]"
+    packs = {"pack": {"cpus": 1}} if "pack" in cluster.backend.site else {}  # for any host
+    cluster.site(**packs)
     cluster.grid(grid("experiments: {a: {}}", command, "retries: 1"))
     cluster.snakemake()
     assert len(set(hosts_of(cluster, "train/a.0"))) == 2
@@ -103,7 +105,7 @@ def test_a_retry_goes_to_another_host_unless_there_is_none(cluster):
         "oar": {"properties": "host = 'gpu1'"},
         "pool": {"hosts": {"gpu1": "all"}},
     }
-    cluster.site(**{cluster.backend.name: only_there[cluster.backend.name]})
+    cluster.site(**{cluster.backend.name: only_there[cluster.backend.name]}, **packs)
     cluster.edit("a: {}", "b: {params: {x: 1}}")
     cluster.edit(command, f"{command} # {{x}}")
     cluster.snakemake()

@@ -9,6 +9,8 @@ from harness import wait_for
 def cluster(project):
     if project.backend.name not in ("slurm", "oar", "custom"):
         pytest.skip("needs a back end that has packs")
+    if "pack" in project.backend.site:
+        pytest.skip("has packs of its own")
     return project
 
 

@@ -77,7 +77,7 @@ def refusal(message: str, task: TaskFile, suspects: Mapping[str, Sequence[str]])
     """The scheduler's words, and where the settings are that the first fitting pattern names."""
     for pattern, keys in suspects.items():
         if re.search(pattern, message, re.IGNORECASE):
-            places = [task["origins"][key] for key in keys if key in task["origins"]]
+            places = dict.fromkeys(task["origins"][key] for key in keys if key in task["origins"])
             if not (places or pattern):  # an empty pattern is a guess
                 break
             remedy = f"see {' and '.join(places)}" if places else f"set {keys[0]} for this site"
