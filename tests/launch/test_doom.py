@@ -136,6 +136,13 @@ def test_one_hosts_failures_wait_for_the_task_that_runs_on_another(bench):
     assert bench.held() == ["train/a.3"]
 
 
+def test_they_also_wait_for_another_experiment_that_has_failed_there_alike(bench):
+    bench.hosts["train/b.1"] = "n2"
+    for task in ("b.0", "a.0", "a.1", "a.2"):
+        bench.end(f"train/{task}", suspect="n1")
+    assert bench.held() == []
+
+
 def test_failures_on_many_hosts_do_not_wait(bench):
     bench.hosts["train/a.4"] = "n9"
     for seed in range(3):

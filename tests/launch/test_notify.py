@@ -136,11 +136,12 @@ def test_the_manuals_mail_takes_no_order_from_the_text(project, notifying, monke
     monkeypatch.setenv(
         "MAILRC", os.fspath(project.write("mailrc", "set sendmail=./sendmail dot\n"))
     )
-    own = notifying(MAIL.replace("mail", "bsd-mailx -I", 1))  # which heeds ~ as at a terminal
+    command = MAIL.replace("@example.org", "@localhost")
+    own = notifying(command.replace("mail", "bsd-mailx -I", 1))  # which heeds ~ as at a terminal
     own.summary = [HOSTILE, "the last line"]
     own.ended("has succeeded")
     wait_for(lambda: told(project), "the mail")
-    assert "To: me@example.org" in told(project)
+    assert "To: me@localhost" in told(project)
     assert "  ~!touch owned\n  .\n" in told(project)
     assert "the last line" in told(project)
     assert not (project.root / "owned").exists()

@@ -1,5 +1,7 @@
 """`stop_after` on this machine. tests/promises has it with a queue, and test_doom.py its rules."""
 
+from harness.gpus import StandInGpus
+
 GRID = """
     replicas: 4
     stop_after: 2
@@ -66,3 +68,37 @@ def test_a_reload_that_mends_the_command_lets_them_go_on(project):
     project.release()
     assert "train of a is no longer held back." in launch.finish()
     assert set(project.states().values()) == {"done"}
+
+
+def test_one_that_waits_for_a_colleagues_gpu_stops_waiting(project):
+    StandInGpus(project, 2).occupy(1)
+    project.grid("""
+        replicas: 2
+        stop_after: 1
+        experiments: {a: {}}
+        overrides: [{when: {replica: 0}, resources: {train: {gpus: 0}}}]
+        stages: {train: {command: 'TRACE; hold; exit 1', resources: {gpus: 2}}}
+    """)
+    launch = project.start()
+    launch.wait_for_text("GPU 1 is used by")
+    project.release()
+    assert "cancelled" not in launch.finish(1)
+    assert project.states() == {"train/a.0": "failed", "train/a.1": "waiting"}
+    assert "held back by stop_after" in project.status()["train/a.1"]["detail"]
+
+
+def test_a_search_chooses_no_winner_while_trials_are_held_back(project):
+    project.grid("""
+        stop_after: 2
+        experiments: {mlp: {tune: {space: {size: [1, 2, 3]}, metric: min:dev}}}
+        stages:
+          train:
+            command: |
+              TRACE
+              [ {size} = 3 ]
+              echo '{"dev": 1}' > {dir}/metrics.json
+    """)
+    assert "no trial has succeeded" not in project.snakemake("--cores", "1", code=1).text
+    assert len(project.starts()) == 2
+    assert "chose size = 3" in project.snakemake("--cores", "1", code=1).text
+    assert project.states()["train/mlp.0"] == "done"

@@ -54,6 +54,7 @@ def test_a_host_that_fails_every_task_is_named_and_avoided_while_the_others_stil
     bad, sound = HOSTS[cluster.backend.name]
     replicas = 12 if cluster.backend.name == "slurm" else 4  # an OAR job takes long to start
     top = f"replicas: {replicas}\n        experiments: {{a: {{}}, b: {{}}}}"
+    top += "\n        stop_after: 3"  # which must not take the host's fault for a bug
     cluster.grid(grid(top, f"[ $host != {bad} ] || exit 3; hold", "resources: {gpus: 1}"))
     launch = cluster.start()
     wait_for(lambda: "avoiding" in launch.text or launch.process.poll() is not None, timeout=200)

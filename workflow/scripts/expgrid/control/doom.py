@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from expgrid.plan.plan import Plan
@@ -24,7 +26,8 @@ class Cohort(NamedTuple):
     experiment: str
 
 
-class Failure(NamedTuple):
+@dataclass
+class Failure:
     cause: Cause
     suspect: str | None = None
     """A host that may yet be blamed for it."""
@@ -33,7 +36,7 @@ class Failure(NamedTuple):
     def unit(self) -> Unit:
         return self.cause.units[0]
 
-    @property
+    @cached_property
     def way(self) -> Hashable:
         """As `expgrid status` groups failures, which also tells one path from another."""
         unit = self.unit
@@ -108,10 +111,14 @@ class DoomWatch:
                 self.doomed.pop(cohort, None)
         return [cohort for cohort in changed if cohort in self.doomed]
 
-    def dooms(self, unit: Unit) -> bool:
-        """Work goes on while any experiment has a use for it. Trainers start only together."""
-        together = self.plan.team(unit) or [unit]
-        return all(cohorts_of(member) <= self.doomed.keys() for member in together)
+    def doomed_units(self, cohorts: Iterable[Cohort]) -> list[Unit]:
+        """Work goes on while any experiment has a use for it. A team starts only as a whole."""
+        found: dict[Unit, None] = {}
+        for unit in (unit for cohort in cohorts for unit in self.members(cohort)):
+            together = self.plan.team(unit) or [unit]
+            if all(cohorts_of(member) <= self.doomed.keys() for member in together):
+                found.update(dict.fromkeys(together))
+        return list(found)
 
     def _evidence(self, cohort: Cohort) -> list[Failure]:
         limit, failures = self.limit, self._failures[cohort].values()
@@ -139,7 +146,14 @@ class DoomWatch:
         certain = sum(failure.suspect is None for failure in alike)
         if certain >= (self.limit or 0) or len(suspects) > _MOST_BAD_HOSTS:
             return True
-        return set(map(self._host_of, self.members(cohort))) <= {*suspects, None}
+        fellows = self._failing_alike(cohort.stage, alike[0].way)
+        hosts = {self._host_of(unit) for fellow in fellows for unit in self.members(fellow)}
+        return hosts <= {*suspects, None}
+
+    def _failing_alike(self, stage: str, way: Hashable) -> Iterator[Cohort]:
+        for cohort, failures in self._failures.items():
+            if cohort.stage == stage and any(own.way == way for own in failures.values()):
+                yield cohort
 
 
 def _by_way(failures: Iterable[Failure]) -> Iterable[list[Failure]]:

@@ -69,8 +69,7 @@ class Holdback:
         for cohort in new:  # experiments that share their tasks are doomed together
             by_failure[self._watch.doomed[cohort][-1].unit.execution.id].append(cohort)
         for cohorts in by_failure.values():
-            members = {u.execution.id: u for own in cohorts for u in self._watch.members(own)}
-            doomed = [u for key, u in members.items() if key in to_run and self._watch.dooms(u)]
+            doomed = [u for u in self._watch.doomed_units(cohorts) if u.execution.id in to_run]
             self._hold(cohorts, doomed, queue, prepared)
         return bool(new)
 

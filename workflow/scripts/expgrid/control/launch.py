@@ -312,7 +312,8 @@ class Launch:
         for warning in dismiss_idle_packs(self.project.store):
             say(f"warning: {warning}")
         if self.notifier.is_on:
-            self.notifier.summary = list(messages.summary(plan, launched, self.holdback.held))
+            with suppress(OSError, UserError):  # the message goes out with what could be read
+                self.notifier.summary += messages.summary(plan, launched, self.holdback.held)
         if launched:
             ending.tidy_snapshots(self.project, plan)
         if not (self.was_interrupted or self.invocation.chains_jobs):  # else it leaves work

@@ -58,11 +58,10 @@ class Notifier:
         with self._lock:
             if self.awaits_failure:
                 text = self._text(f"first failure, in {task}; the launch goes on", lines)
-                self._first = threading.Thread(target=self._send, args=(text,), daemon=True)
-                self._first.start()
+                self._first = self._begin_to_send(text)
 
     def ended(self, how: str, error: str = "") -> None:
-        """Ctrl-C ends the wait, and nothing else."""
+        """Ctrl-C ends only the wait: the command keeps its time, and the launch its status."""
         if not self.is_on:
             return
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -70,7 +69,8 @@ class Notifier:
             self._dismiss_sentinel()
             if self._first:
                 self._first.join(_ORDER_SECONDS)
-            self._send(self._text(f"the launch {how}", [*error.splitlines()[:3], *self.summary]))
+            text = self._text(f"the launch {how}", [*error.splitlines()[:3], *self.summary])
+            self._begin_to_send(text).join()
             if self._first:
                 self._first.join()
         signal.signal(signal.SIGINT, handler)
@@ -85,6 +85,10 @@ class Notifier:
         """`timeout` ends the whole process group, also if the launch is gone by then."""
         limit = ["timeout", "--signal=KILL", str(LONGEST_SECONDS)]
         return [*limit, "bash", "-e", "-o", "pipefail", "-c", self._command]
+
+    def _begin_to_send(self, text: str) -> threading.Thread:
+        (thread := threading.Thread(target=self._send, args=(text,), daemon=True)).start()
+        return thread
 
     def _send(self, text: str) -> None:
         try:
