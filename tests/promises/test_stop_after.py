@@ -46,3 +46,27 @@ def test_queued_tasks_are_held_back_until_a_running_one_succeeds(project):
     assert "cancelled" not in text
     assert "Tasks: 4 done, 2 failed" in text
     assert project.starts() == [f"a.{seed}" for seed in range(6)]
+
+
+@pytest.mark.alone
+def test_a_queued_trainer_leaves_with_its_workers_and_comes_back_with_them(project):
+    if project.backend.name != "slurm":
+        pytest.skip("one scheduler is enough, and this one starts teams quickly")
+    project.site(**NARROW["slurm"][0])
+    project.grid("""
+        replicas: 5
+        stop_after: 1
+        experiments: {a: {}}
+        stages:
+          train:
+            command: "TRACE; [ {seed} != 1 ] || ( sleep 1; exit 1 ); hold"
+            resources: {gpus: 2}
+          agent: {command: "sleep 600", during: train}
+    """)
+    launch = project.start()
+    launch.wait_for_text("held back in train of a")
+    wait_for(lambda: project.states()["agent/a.4.0"] == "waiting", "it to leave the queue")
+    project.release()
+    text = launch.finish(1)
+    assert "agent/a.4.0 done" in text
+    assert "Tasks: 9 done, 1 failed" in text

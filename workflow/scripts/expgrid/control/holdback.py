@@ -73,19 +73,21 @@ class Holdback:
             self._hold(cohorts, doomed, queue, prepared)
         return bool(new)
 
-    def take_back(self, unit: Unit) -> bool:
-        """At the end of a withdrawn unit. False if it has failed by itself after all."""
-        self.withdrawn.remove(key := unit.execution.id)
+    def take_back(self, unit: Unit) -> set[str]:
+        """The executions that count as never started, unless the unit has really failed."""
+        if (key := unit.execution.id) not in self.withdrawn:
+            return set()
+        self.withdrawn.remove(key)
         try:
-            if erase_cancellation(unit.execution):
+            if erased := erase_cancellation(unit.execution):
                 self.needs_new_plan |= key not in self.held
-                return True
+                return {execution.id for execution in erased}
         except (OSError, UserError) as error:
             say(f"{unit}: {describe(error)}")
         self.held.discard(key)
         self._display.reopened(unit)
         self._display.ended(unit)
-        return False
+        return set()
 
     def _take_in_news(self) -> None:
         while not self._news.empty():
@@ -110,7 +112,8 @@ class Holdback:
         held = [
             unit
             for unit in units
-            if (key := unit.execution.id) in self.withdrawn or not (key in prepared or unit.is_live)
+            if any(leader.execution.id in self.withdrawn for leader in unit.trainers or [unit])
+            or not (unit.execution.id in prepared or unit.is_live)
         ]
         self.held.update(unit.execution.id for unit in held)
         queue.drop(held)
@@ -127,8 +130,11 @@ class Holdback:
 
     def _may_withdraw(self, unit: Unit) -> bool:
         """One that has failed, and is queued again, is to show whether a host was at fault."""
-        is_anothers = unit.is_live and self._watch.plan.owners.of(unit.execution, is_live=True)
-        return not (unit.task.team or is_anothers or self._watch.has_failed(unit))
+        plan = self._watch.plan
+        is_anothers = unit.is_live and plan.owners.of(unit.execution, is_live=True)
+        # The driver follows each trainer, and would find a team put back before it had seen it end.
+        stands_alone = all(member is unit or member.trainers for member in plan.team(unit))
+        return stands_alone and not (is_anothers or self._watch.has_failed(unit))
 
 
 def _announcement(

@@ -178,13 +178,9 @@ class Launch:
 
     def take_back(self, unit: Unit, *, is_from_queue: bool) -> bool:
         """True if it has only been withdrawn, and counts as never started. Else it has failed."""
-        if (key := unit.execution.id) not in self.holdback.withdrawn:
-            return False
-        if is_unstarted := self.holdback.take_back(unit):
-            self._prepared.discard(key)
-            if is_from_queue:
-                self._taken.discard(key)
-        return is_unstarted
+        self._prepared -= (unstarted := self.holdback.take_back(unit))
+        self._taken -= unstarted if is_from_queue else set()
+        return bool(unstarted)
 
     def started(self) -> set[str]:
         return self._taken & self._prepared

@@ -9,6 +9,7 @@ from expgrid.backends.queries import query_all
 from expgrid.control.local_tasks import runs_here
 from expgrid.errors import UserError
 from expgrid.store.execution import Execution
+from expgrid.store.team import Team
 
 HELD_BACK = "held back by stop_after; the next launch tries again"
 
@@ -20,10 +21,16 @@ def still_waiting(executions: Sequence[Execution]) -> list[Execution]:
     return [e for e in waiting if e.key not in jobs or jobs[e.key].state == "queued"]
 
 
-def erase_cancellation(execution: Execution) -> bool:
-    """Once nobody follows it any more. False if it had come to a verdict of its own."""
+def erase_cancellation(execution: Execution) -> list[Execution]:
+    """Once nobody follows it. Returns it and its workers, or nothing after a verdict of its own."""
+    members = team.executions if (team := Team.of(execution)) else [execution]
+    is_cancelled = all(member.required_record()["reason"] == "cancelled" for member in members)
+    return members if is_cancelled and all(map(_put_back, members)) else []
+
+
+def _put_back(execution: Execution) -> bool:
     lease = execution.lease()
-    if execution.required_record()["reason"] != "cancelled" or not lease.take_from(lease.holder()):
+    if not lease.take_from(lease.holder()):
         return False
     try:
         record = execution.required_record()
@@ -41,6 +48,8 @@ def _waits(execution: Execution) -> bool:
         record = execution.required_record()
         was_preempted = any(last["outcome"] == "preempted" for last in record["history"][-1:])
         if record["state"] != "queued" or record["slices_used"] or was_preempted:
+            return False
+        if record["attempts"] and Team.of(execution):  # its workers would be taken for done
             return False
         # On this machine a task starts at once, unless it waits for GPUs or cores.
         return bool(record.get("shortage")) or not runs_here(execution)
