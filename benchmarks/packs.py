@@ -165,9 +165,13 @@ def array(trial: Trial) -> list[str]:
 Contender = Callable[[Trial], list[str]]
 """Prepares the folder, and returns the command to time."""
 
-OURS = {unpacked: "expgrid, a job per task", packed: "expgrid, packed"}
-PEERS = {hyperqueue: "HyperQueue", parallel: "GNU parallel", array: "a job array"}
-LABELS: dict[Contender, str] = OURS | PEERS
+OURS: dict[Contender, str] = {unpacked: "expgrid, a job per task", packed: "expgrid, packed"}
+PEERS: dict[Contender, str] = {
+    hyperqueue: "HyperQueue",
+    parallel: "GNU parallel",
+    array: "a job array",
+}
+LABELS = OURS | PEERS
 
 
 class Figures(NamedTuple):
@@ -273,13 +277,15 @@ def main() -> None:
     args = parser.parse_args()
     # It stays after a failure, whose message points into it.
     root = Path(tempfile.mkdtemp(prefix="packs-", dir=".")).resolve()
-    size, rows = (args.nodes, args.gpus), []
+    size = args.nodes, args.gpus
+    rows: list[str] = []
     if args.tasks:
         trials = {named[name]: Trial(root / name, args.tasks, 1, *size) for name in args.contenders}
         rows += race(trials, f"{args.tasks:,} tasks of 1 s")
     if args.long_tasks:
         rows += occupancy(Trial(root / "long", args.long_tasks, 10, *size))
-    print("| packed | target | measured |", "|---|--:|--:|", *rows, sep="\n")
+    if rows:
+        print("| packed | target | measured |", "|---|--:|--:|", *rows, sep="\n")
     shutil.rmtree(root)
 
 
