@@ -1,6 +1,7 @@
 """What must hold after a round. Each function returns the breaches, in words."""
 
 import csv
+import json
 import re
 from itertools import pairwise, zip_longest
 
@@ -64,6 +65,21 @@ def leftovers(project):
     found = [f"process {p.pid} is left: {p.line[:200]}" for p in witness.processes(project.root)]
     jobs = project.backend.live_jobs(project)
     return found + ([f"{jobs} jobs or containers are left"] if jobs else [])
+
+
+def packs_left(root):
+    """A pack that has no verdict would count as live for ever."""
+    records = root.glob("results/store/.packs/*/record.json")
+    states = {path.parent.name: json.loads(path.read_text())["state"] for path in records}
+    return [
+        *(f"ticket {path.name} is left" for path in witness.tickets(root)),
+        *(f"pack {name} is left {s}" for name, s in states.items() if s in ("queued", "running")),
+    ]
+
+
+def unpacked(attempts):
+    """Or a round with packs would prove nothing about them."""
+    return [f"{a.task} ran in no pack" for a in attempts if not (a.pack or a.task == "prepare/all")]
 
 
 def _rows(results, name):

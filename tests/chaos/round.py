@@ -12,6 +12,8 @@ TRAINERS = 12
 """Four of them are trials. The finals do not count, since they wait for no release."""
 FINALS = 2
 _KEPT_BACK = 4  # for the faults that need a trainer to let go, or one to strike
+PACK = {"time": "40s", "gpus": 2, "cpus": 4}
+_PACK_ENDS_AFTER = 25  # its time less its grace of 9 s, and less what its job takes to start it
 _GRID = """
     replicas: 4
     experiments:
@@ -47,7 +49,11 @@ def furnish(project):
     work = "CHAOS_SPARED=1 {python} -IS work.py"
     # While a trial has failed another may win, whose finals have the same names but are new work.
     mark = "case {run} in b.*) mark=-{lr};; *) mark=;; esac"
-    project.write("config/config.yaml", _GRID.replace("WORK", work).replace("MARK", mark))
+    grid = _GRID.replace("WORK", work).replace("MARK", mark)
+    if "pack" in project.backend.site:  # an hour fits no pack, unless it comes in slices
+        grid = grid.replace("retries: 1", "retries: 1\n        slices: 2")
+        grid = grid.replace("resources: {time: 1h}", "resources: {cpus: 1}")
+    project.write("config/config.yaml", grid)
     project.write("work.py", Path(__file__).with_name("work.py").read_text())
     project.env.pop("NVIDIA_VISIBLE_DEVICES", None)  # the witness takes it for Docker's word
 
@@ -58,11 +64,18 @@ def _task_of(record):
     return f"{record['stage']}{mark}/{record['name']}"
 
 
+def met_packs_end(attempt):
+    return bool(attempt.pack and attempt.warned) and (
+        attempt.warned - attempt.pack.began > _PACK_ENDS_AFTER
+    )
+
+
 class Round:
     def __init__(self, project, dice, below):
         self.below = below
         self.project, self.root, self.dice = project, project.root, dice
-        self.launch = None
+        self.launch, self.is_packed = None, "pack" in project.backend.site
+        self.struck_packs = set()
         self.released, self.hurt, self.purged, self._written_off = set(), set(), set(), set()
         self.finished = {}
         """The task of each folder that has been seen done."""
@@ -107,7 +120,11 @@ class Round:
 
     def victim(self):
         """The attempt and the process of a trainer that cannot finish yet."""
-        return self.dice.choice(self.wait(self._held, "a trainer"))
+
+        def staying():
+            return [p for p in self._held() if not p[0].pack or p[0].pack.age() < _PACK_ENDS_AFTER]
+
+        return self.dice.choice(self.wait(staying, "a trainer"))
 
     def wait_for_end_of(self, attempt):
         def has_ended():
@@ -160,19 +177,26 @@ class Round:
         self.launch.finish()
 
     def breaches(self, undisturbed):
+        def leftovers():
+            return [*invariants.leftovers(self.project), *invariants.packs_left(self.root)]
+
         with suppress(AssertionError):  # schedulers take a moment to clear a job away
-            wait_for(lambda: not invariants.leftovers(self.project), timeout=45)
+            wait_for(lambda: not leftovers(), timeout=45)
         attempts = [a for a in witness.attempts(self.root) if a.id not in self._written_off]
         assert len(self._finishers) >= 1 + 2 * (TRAINERS + FINALS)
         assert self._finishers.keys() <= {attempt.task for attempt in attempts}
+        hurt = self.hurt | {
+            a.id for a in attempts if a.pack in self.struck_packs or met_packs_end(a)
+        }
         return [
             *invariants.different_tables(self.root / "results", undisturbed),
             *invariants.finished_tasks_run_again(attempts, self._finishers),
-            *invariants.restarts_without_cause(attempts, self.hurt),
+            *invariants.restarts_without_cause(attempts, hurt),
             *invariants.lost_checkpoints(attempts),
             *invariants.twins(attempts),
             *invariants.double_bookings(attempts),
-            *invariants.leftovers(self.project),
+            *invariants.unpacked(attempts if self.is_packed else []),
+            *leftovers(),
         ]
 
     def _held(self):

@@ -10,7 +10,8 @@ from chaos.faults import BATCH_SYSTEMS
 FILE_DELAY_SECONDS = 8
 _LATEST_SECONDS = 6
 _BOTH = Side.LOGIN | Side.NODES
-_TARGETS = ("*", "*", "/store/*", "*/record.json", "*.json", "*.lease.*")
+_SHARED = "/@(store|.expgrid/queues)/*"
+_TARGETS = ("*", "*", _SHARED, "*/record.json", "*.json", "*.lease.*")
 
 
 class Spell(NamedTuple):
@@ -42,7 +43,7 @@ def _on_disk(round_, kind, sides, longest, **aim):
 
 
 def _late(round_, side):
-    spell = _on_disk(round_, "late", side, _LATEST_SECONDS, glob="/store/*")
+    spell = _on_disk(round_, "late", side, _LATEST_SECONDS, glob=_SHARED)
     round_.let_one_end()
     return spell._replace(patience=6)
 
@@ -58,7 +59,7 @@ def late_on_nodes(round_):
 def stale_size(round_):
     """A pool's hosts read only what they have written themselves."""
     sides = Side.LOGIN if round_.project.backend.name == "pool" else _sides(round_)
-    return _on_disk(round_, "stale_size", sides, 3, glob="/store/*")
+    return _on_disk(round_, "stale_size", sides, 3, glob=_SHARED)
 
 
 def stale_handle(round_):
@@ -80,6 +81,8 @@ def skew_clock(round_):
     """It stays wrong until it is next set. The disk's clock is right."""
     side = round_.dice.choice(list(Side)) if _has_runners_on_nodes(round_) else Side.LOGIN
     seconds = round_.dice.choice([-1, 1]) * round_.dice.choice([30, 120, 900])
+    if round_.is_packed and side == Side.NODES:  # ahead, they would find so short a job over
+        seconds = -abs(seconds)
     round_.note(f"  {side.name} {seconds:+}s")
     round_.below.set_clock(side, seconds)
     return Spell(hits=lambda: round_.below.wrong_readings(side))

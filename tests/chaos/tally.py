@@ -1,9 +1,11 @@
-"""tally.py REPORT...: a table of the faults that struck, from one JUnit report per back end."""
+"""tally.py REPORT...: a table of the faults that struck, from one JUnit report per column."""
 
 import sys
 from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
+
+SUMS = {"starts": "starts of a command", "ends": "of those, stopped near a pack's end"}
 
 
 def values(report, name):
@@ -29,8 +31,9 @@ def main(paths):
     for kind in sorted(total):
         row(kind.replace("_", " "), *(count[kind] or "" for count in counts), total[kind])
     row("**faults**", *(count.total() for count in counts), total.total())
-    starts = [sum(map(int, values(report, "starts"))) for report in reports]
-    row("starts of a command", *starts, sum(starts))
+    for name, title in SUMS.items():
+        sums = [sum(map(int, values(report, name))) for report in reports]
+        row(title, *(number or "" for number in sums), sum(sums))
     row("**rounds that passed**", *map(rounds_passed, reports), "")
 
 

@@ -1,6 +1,7 @@
 """Seeded rounds of faults. CHAOS_FAULTS says how many faults in all, and CHAOS_SEED which.
 
-Without CHAOS_FAULTS there is one small round, of the faults that need no root.
+Without CHAOS_FAULTS there is one small round, of the faults that need no root. With --packs the
+tasks run in packs.
 """
 
 import importlib
@@ -16,9 +17,9 @@ from pathlib import Path
 
 import pytest
 
-from chaos import disk, faults, purges, spells, witness
+from chaos import disk, faults, packs, purges, spells, witness
 from chaos.below.layer import laid_under
-from chaos.round import FINALS, Round, furnish
+from chaos.round import FINALS, PACK, Round, furnish, met_packs_end
 from chaos.turns import Deck, play
 from harness.project import Backend, Project
 
@@ -53,6 +54,8 @@ def round_(backend, number, request):
     parent.chmod(0o755)
     root, failures, below = parent / "my project", request.session.testsfailed, None
     backend = replace(backend, site=backend.site | {"file_delay": f"{spells.FILE_DELAY_SECONDS}s"})
+    if "pack" in backend.site:
+        backend.site["pack"] = PACK
     with ExitStack() as stack:
         if IS_FULL:
             stack.enter_context(disk.mounted(root))
@@ -77,6 +80,8 @@ def site_of(backend):
 def test_round(round_, number, backend, undisturbed, record_property):
     site = site_of(backend)
     blows = [*faults.COMMON, *site.FAULTS, *[faults.fill_disk, *purges.BOTH] * IS_FULL]
+    if round_.is_packed:
+        blows += [*packs.FAULTS, *site.PACK_FAULTS]
     lasting = [*spells.COMMON, *site.SPELLS] * IS_FULL
     count = min(PER_ROUND, FAULTS - number * PER_ROUND)
 
@@ -85,7 +90,8 @@ def test_round(round_, number, backend, undisturbed, record_property):
             record_property("fault", name)
         round_.finish()
 
-        record_property("starts", len(witness.attempts(round_.root)))
+        record_property("starts", len(attempts := witness.attempts(round_.root)))
+        record_property("ends", sum(map(met_packs_end, attempts)))
         breaches = round_.breaches(undisturbed())
         assert not breaches, "\n".join([*breaches, f"see {round_.root.parent}"])
     except Exception:  # pytest would tell only when all rounds have ended

@@ -61,6 +61,19 @@ def test_repeated_work_is_seen(project):
     assert not invariants.restarts_without_cause(attempts, hurt={first.id})
 
 
+def test_a_ticket_a_live_pack_and_a_task_outside_packs_are_seen(project):
+    project.write("results/.expgrid/queues/q/.lease.1", "")
+    project.write("results/store/.packs/q-1/record.json", '{"state": "failed"}')
+    assert invariants.packs_left(project.root) == []
+    project.write("results/.expgrid/queues/q/01.token.kind", "")
+    project.write("results/store/.packs/q-2/record.json", '{"state": "running"}')
+    assert len(invariants.packs_left(project.root)) == 2
+
+    project.release()
+    assert start(project, "train/a", "a").wait() == 0
+    assert invariants.unpacked(witness.attempts(project.root)) == ["train/a ran in no pack"]
+
+
 def test_a_different_number_is_seen(project):
     for folder, mean in (("one", 1), ("other", 2)):
         project.write(f"{folder}/tables/runs.csv", "state\ndone\n")

@@ -5,9 +5,24 @@ import json
 import os
 import re
 import signal
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Pack(NamedTuple):
+    """One start of a pack, as the commands in it find it among their ancestors."""
+
+    name: str
+    job: str
+    leader: int
+    supervisor: int
+    began: float
+
+    def age(self):
+        return time.clock_gettime(time.CLOCK_BOOTTIME) - self.began
 
 
 @dataclass
@@ -18,6 +33,9 @@ class Attempt:
     gpus: list[str]
     first_step: int
     last_step: int
+    pack: Pack | None = None
+    warned: float | None = None
+    """By the same clock as its pack's beginning."""
     complaints: list[tuple[str, str]] = field(default_factory=list)
 
 
@@ -51,11 +69,18 @@ def attempts(root):
         match entry:
             case {"event": "start", "attempt": key, "step": step} as told:
                 found[key] = Attempt(key, told["task"], told["host"], told["gpus"], step, step)
+                found[key].pack = told["pack"] and Pack(*told["pack"])
+            case {"event": "warned", "attempt": key, "at": at} if key in found:
+                found[key].warned = at
             case {"event": "saved", "attempt": key, "step": step}:
                 found[key].last_step = step
             case {"event": complaint, "attempt": key, "what": what}:
                 found[key].complaints.append((complaint, what))
     return list(found.values())
+
+
+def tickets(root):
+    return sorted(root.glob("results/.expgrid/queues/*/[0-9]*"))
 
 
 def processes(root):

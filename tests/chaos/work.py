@@ -41,6 +41,27 @@ def whereabouts():
     return host, [device for device in devices.split(",") if device]
 
 
+def pack():
+    """Its folder, its job, its leader and its supervisor, and when that began. None outside one."""
+    pid, leader, name = os.getppid(), None, None
+    while pid > 1:
+        words = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").split("\0")
+        status = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        if "expgrid.runner.pack" in words:  # the task's own supervisor is a fork of the leader
+            leader, name = pid, Path(words[-2]).name
+        elif leader and "expgrid.runner" in words:
+            job = next(filter(None, map(os.environ.get, ("SLURM_JOB_ID", "OAR_JOB_ID", "JOB_ID"))))
+            return name, job, leader, pid, int(status[19]) / os.sysconf("SC_CLK_TCK")
+        pid = int(status[1])
+    return None
+
+
+def stop(*_):
+    """Stopping with status 0 at a warning is what a careless launcher takes for success."""
+    tell("warned", at=time.clock_gettime(time.CLOCK_BOOTTIME))
+    sys.exit(0)
+
+
 def pace(task, is_last):
     """Until the campaign releases it, a trainer is slow and never takes its last step."""
     slow_until = time.monotonic() + 1
@@ -75,10 +96,9 @@ def main(task, folder, steps, *words):
     if is_broken("all"):
         sys.exit("its input was purged as it started")
     step, state = json.loads(checkpoint.read_text()) if checkpoint.exists() else (0, repr(read))
-    # Stopping with status 0 at a warning is what a careless launcher takes for success.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    signal.signal(signal.SIGTERM, stop)
     Path("/proc/self/comm").write_text(ATTEMPT)  # so that the campaign finds it, in a container too
-    tell("start", task=task, host=host, gpus=gpus, step=step)
+    tell("start", task=task, host=host, gpus=gpus, step=step, pack=pack())
     occupy(task, "twin")
     for gpu in gpus:
         occupy(f"{host}:{gpu}", "neighbour")

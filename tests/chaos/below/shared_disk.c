@@ -57,7 +57,7 @@ static int is_over(const struct fault *fault) {
 }
 
 static int aims_at(const struct fault *fault, const char *path) {
-    return !is_over(fault) && !fnmatch(fault->glob, path, 0);
+    return !is_over(fault) && !fnmatch(fault->glob, path, FNM_EXTMATCH);
 }
 
 static void count_hit(struct fault *fault) {

@@ -2,16 +2,21 @@
 
 import json
 
+from chaos import packs
 from chaos.faults import outage
 from chaos.spells import late_at_login, late_on_nodes
 from clusters.gridengine.lab import gridengine, lab
 
 
 def set_up(project):
-    """The back end's own settings serve."""
+    """A job can have only one GPU there, and has no parallel environment to ask for cores."""
+    if "pack" in project.backend.site:
+        project.site(pack={"gpus": 1}, custom={"requests": {"cpus": " "}})
 
 
 def _doomed_job(round_):
+    if round_.is_packed:
+        return (attempt := packs.doom(round_)), attempt.pack.job
     attempt, _ = round_.victim()
     submission = round_.root / "results" / attempt.task / "submission.json"
     job_id = round_.wait(lambda: json.loads(submission.read_text())["id"], "the job's id")
@@ -49,4 +54,5 @@ def stop_scheduler(round_):
 
 
 FAULTS = (preempt, delete_job, stop_scheduler)
+PACK_FAULTS = ()
 SPELLS = (late_at_login, late_on_nodes)

@@ -1,5 +1,6 @@
 """OAR, with best-effort jobs, which can be evicted."""
 
+from chaos import packs
 from chaos.faults import outage
 from chaos.spells import break_node, late_at_login, late_on_nodes
 from clusters.oar.lab import lab, oar, submit_other
@@ -43,5 +44,11 @@ def stop_host(round_):
             oar("oarnodesetting", "--no-wait", "-h", attempt.host, "-s", "Alive")
 
 
+def delete_job(round_):
+    oar("oardel", (attempt := packs.doom(round_)).pack.job)
+    round_.wait_for_end_of(attempt)
+
+
 FAULTS = (preempt, stop_scheduler, stop_host)
+PACK_FAULTS = (delete_job,)
 SPELLS = (late_at_login, late_on_nodes, break_node)

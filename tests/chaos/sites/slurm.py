@@ -6,7 +6,7 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-from chaos import witness
+from chaos import packs, witness
 from chaos.faults import outage
 from chaos.spells import break_node, late_at_login, late_on_nodes
 from clusters.slurm.lab import FOLDER, USER, lab, slurm
@@ -73,5 +73,16 @@ def stop_host(round_):
         )
 
 
+def delete_job(round_):
+    slurm("scancel", (attempt := packs.doom(round_)).pack.job)
+    round_.wait_for_end_of(attempt)
+
+
+def requeue_job(round_):
+    slurm("scontrol", "requeue", (attempt := packs.doom(round_)).pack.job)
+    round_.wait_for_end_of(attempt)
+
+
 FAULTS = (preempt, stop_scheduler, stop_host)
+PACK_FAULTS = (delete_job, requeue_job)
 SPELLS = (late_at_login, late_on_nodes, break_node)
