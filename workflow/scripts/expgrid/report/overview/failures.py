@@ -51,7 +51,8 @@ def failures_by_cause(units: Iterable[Unit]) -> list[Cause]:
         if unit.state == "failed":
             log, lines = _log_ending(unit)
             # Every other reason is a diagnosis already; an exit status is not.
-            words = _last_words(lines) if unit.reason == "exit" else ""
+            is_commands = unit.reason == "exit" and not (log or "").endswith(RUNNER_LOG)
+            words = _last_words(lines) if is_commands else ""
             message = _generic(unit, f"{unit.detail} {words}")
             key = (unit.task.stage.name, unit.reason, _exit_code(unit), message)
             if key not in causes:
