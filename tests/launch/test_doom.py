@@ -82,6 +82,14 @@ def test_numbers_and_paths_do_not_tell_failures_apart_but_words_do(bench, errors
     assert bench.held() == held
 
 
+def test_silent_failures_are_alike_whatever_their_runners_have_said(bench):
+    for seed, words in enumerate(["waiting for 1 GPU", "behind earlier tasks", ""]):
+        with open(bench.prepare(f"train/a.{seed}").file("runner.log"), "w") as log:
+            log.write(words)
+        bench.end(f"train/a.{seed}", words="")
+    assert bench.held() == REST
+
+
 @pytest.mark.parametrize("reason", ["cancelled", "lost", "submit", "changed"])
 def test_what_is_no_fault_of_the_command_does_not_count(bench, reason):
     for seed in range(3):
