@@ -49,6 +49,14 @@ def pack(tmp_path):
     return pack
 
 
+@pytest.fixture
+def leader(pack, monkeypatch):
+    signals = SimpleNamespace(is_stopping=False, seconds_until_stop=lambda: 0)
+    monkeypatch.setattr(pack_leader, "Signals", lambda: signals)
+    pack.replace_record(pack.record() | {"history": [{"started": time.time(), "gpus": []}]})
+    return pack_leader.PackLeader(pack)
+
+
 def test_a_ticket_outlasts_a_cut_submission_but_not_its_tasks_verdict(queue, task):
     ticket = queue.take(queue.add(task, "t", NEED), "q-1")
     whole = (submission := Path(task.file("submission.json"))).read_text()
@@ -81,17 +89,21 @@ def test_a_task_gets_the_whole_file_delay_each_time_that_its_ticket_is_missed(
 
 
 def test_a_leader_takes_up_a_ticket_that_a_fault_has_left_in_its_name(
-    queue, task, pack, monkeypatch
+    queue, task, pack, leader, monkeypatch
 ):
-    started, signals = [], SimpleNamespace(is_stopping=False, seconds_until_stop=lambda: 0)
-    monkeypatch.setattr(pack_leader, "Signals", lambda: signals)
+    started = []
     monkeypatch.setattr(pack_leader.PackLeader, "_start", lambda _, turn: started.append(turn))
-    pack.replace_record(pack.record() | {"history": [{"started": time.time(), "gpus": []}]})
-    leader = pack_leader.PackLeader(pack)
     leader._take_turn()
     queue.take(queue.add(task, "t", NEED), pack.id)
     leader._take_turn()
     assert [turn.execution.key for turn in started] == [task.key]
+
+
+def test_a_leader_does_not_take_a_lost_mount_for_an_empty_queue(leader, tmp_path):
+    (tmp_path / "store").rename(tmp_path / "away")
+    assert leader._take_turn()
+    (tmp_path / "away").rename(tmp_path / "store")
+    assert not leader._take_turn()
 
 
 def test_a_packs_task_file_comes_back_after_a_purge(pack):

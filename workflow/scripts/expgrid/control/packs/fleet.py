@@ -130,7 +130,9 @@ class Fleet:
 
     def after_poll(self, statuses: dict[str, JobStatus]) -> None:
         """Dismiss the queued packs that would find nothing to do."""
-        if self._lease.beat() == "lost":
+        if (standing := self._lease.beat()) == "doubtful":
+            return  # the disk is away, and the queue only looks empty
+        if standing == "lost":
             self._tend()
         prospects = self._prospects()
         for _ in unseated(self._waiting(), prospects):

@@ -80,17 +80,24 @@ class PackLeader:
         for turn in self._turns:
             self._look_at_supervisor(turn)
         try:
+            self._require_mount()
             for turn in [turn for turn in self._turns if turn.pid is None]:
                 self._settle(turn)
             if not (self._signals.is_stopping or self._signals.seconds_until_stop() > 0):
                 self._fill()
+            goes_on = bool(self._turns) or self._may_get_more()
+            self._require_mount()
             self._patience.renew()
-            return bool(self._turns) or self._may_get_more()
+            return goes_on
         except (OSError, UserError):
             is_over = self._signals.is_stopping or self._patience.has_run_out(OUTAGE_SECONDS)
             if is_over and not any(turn.pid for turn in self._turns):
                 raise
             return True
+
+    def _require_mount(self) -> None:
+        """Without it, every task looks given up and the queue empty."""
+        os.stat(self._pack.path)
 
     def _may_get_more(self) -> bool:
         if self._signals.is_stopping or self._is_short_of_time:
