@@ -38,6 +38,8 @@ def purge_a_file_of_a_pack(round_):
     path = folder / round_.dice.choice(["record.json", "task.json", "submission.json"])
     round_.note(f"  {folder.name} {path.name}")
     path.unlink(missing_ok=True)
+    if path.name == "submission.json":  # a job that nobody knows of waits out Slurm's requeue delay
+        round_.seconds_to_clear = 180
 
 
 FAULTS = (kill_pack_leader, kill_pack_supervisor, purge_tickets, purge_a_file_of_a_pack)

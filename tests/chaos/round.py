@@ -75,7 +75,7 @@ class Round:
         self.below = below
         self.project, self.root, self.dice = project, project.root, dice
         self.launch, self.is_packed = None, "pack" in project.backend.site
-        self.struck_packs = set()
+        self.struck_packs, self.seconds_to_clear = set(), 45
         self.released, self.hurt, self.purged, self._written_off = set(), set(), set(), set()
         self.finished = {}
         """The task of each folder that has been seen done."""
@@ -181,7 +181,7 @@ class Round:
             return [*invariants.leftovers(self.project), *invariants.packs_left(self.root)]
 
         with suppress(AssertionError):  # schedulers take a moment to clear a job away
-            wait_for(lambda: not leftovers(), timeout=45)
+            wait_for(lambda: not leftovers(), timeout=self.seconds_to_clear)
         attempts = [a for a in witness.attempts(self.root) if a.id not in self._written_off]
         assert len(self._finishers) >= 1 + 2 * (TRAINERS + FINALS)
         assert self._finishers.keys() <= {attempt.task for attempt in attempts}
