@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # run.sh [CLUSTER...]: install, start, test and stop each real test cluster in turn.
-# The cluster slurm is Slurm 24.11; slurm-22.05 is the older one. MARKED=NAME runs only tests with that marker.
+# The cluster slurm is Slurm 24.11; slurm-22.05 is the older one. MARKED=EXPRESSION runs only tests so marked.
 # ONLY=PATH runs just those tests, with snapshots on if SNAPSHOTS=1, and packs if PACKS=1.
 # With KEEP_UP=1 the clusters stay up for the next run.
 # EXTRA=NAME installs that extra for the jobs, with the requirements in PINNED.

@@ -174,6 +174,14 @@ def test_a_stage_that_has_chosen_whether_to_pack_is_left_alone(grid, pack):
     assert usage(staged).endswith("Nothing to suggest.\n")
 
 
+def test_a_pack_whose_tasks_share_cards_gets_room_for_the_suggested_memory(grid):
+    staged = grid(*[[attempt(used={"mem": 4 * GIB} | ON_A_CARD)]] * 9, gpus=1, cpus=2)
+    staged.write("config/sites.yaml", "default: {pack: {time: 9h, gpus: 2, cpus: 32}}")
+    settings = suggested(staged)
+    assert (settings["resources"]["mem"], settings["resources"]["gpu_mem"]) == ("5G", "5G")
+    assert settings["pack"] == {"mem": "30G"}  # three on each of two cards
+
+
 def test_no_site_line_comes_from_a_part_of_a_stage(stage):
     staged = stage("""
         replicas: 2

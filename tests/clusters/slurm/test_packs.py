@@ -58,7 +58,7 @@ def test_each_task_sees_its_own_gpus_small_ones_share_a_card_and_idle_time_is_sh
           - {when: {experiment: [s1, s2, s3]}, resources: {train: {gpu_mem: 6G}}}
         stages:
           train:
-            command: TRACE; echo $OMP_NUM_THREADS; hold
+            command: TRACE; echo $OMP_NUM_THREADS $SLURM_GPUS_ON_NODE $SLURM_JOB_GPUS; hold
             resources: {gpus: 1}
     """)
     launch = project.start()
@@ -72,7 +72,7 @@ def test_each_task_sees_its_own_gpus_small_ones_share_a_card_and_idle_time_is_sh
     assert len(devices["big.0"]) == 2
     assert devices["s1.0"] == devices["s2.0"] == devices["s1.0"] - devices["big.0"]
     assert len(devices["s1.0"]) == 1
-    assert project.printed("train/s1.0") == "1\n"
+    assert project.printed("train/s1.0") == f"1 1 {project.devices()['s1.0']}\n"
 
     project.release()
     launch.finish()
@@ -120,6 +120,7 @@ def test_a_task_that_has_had_a_whole_pack_is_out_of_time(project):
 
 
 @pytest.mark.alone
+@pytest.mark.brief
 def test_packs_that_are_no_longer_needed_leave_the_queue(project):
     project.site(pack={"time": "10m", "jobs": 5}, slurm={"qos": "long"})  # two run at a time
     project.grid(holding(8))
@@ -228,3 +229,39 @@ def test_a_refused_pack_names_its_setting(project):
     project.site(pack={"time": "10m", "gpus": 5})
     project.grid(holding(3, "resources: {gpus: 1}"))
     assert re.search(r"see config/sites.yaml:\d+: default.pack", project.snakemake(code=1).err)
+
+
+def test_srun_gets_a_job_of_its_own_or_inside_a_script_is_refused(project):
+    project.write("script.sh", "srun echo ran")
+    project.site(pack={"time": "10m", "cpus": 2})
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          seen: {command: srun echo ran}
+          unseen: {command: bash script.sh, needs: []}
+    """)
+    assert "get a job each, since they run srun" in project.snakemake(code=1).err
+    assert (project.printed("seen/a.0"), project.printed("unseen/a.0")) == ("ran\n", "")
+    assert "set pack: off" in project.expgrid("logs", "unseen/a.0").out
+
+
+def test_a_pack_that_was_deleted_with_no_launch_running_cancels_nothing_in_the_next(project):
+    one_done_and_two_at_work(project).kill()
+    slurm("scancel", jobs(project)[0]["id"])
+    wait_for(lambda: not project.backend.live_jobs(project))
+    project.release()
+    project.snakemake()
+    assert_only_those_at_work_continued(project)
+
+
+def test_an_empty_pack_makes_way_for_one_of_another_kind(project):
+    project.site(pack={"time": "10m", "jobs": 1})
+    project.grid("""
+        experiments: {a: {}}
+        stages:
+          first: {command: "true"}
+          train: {command: "true", needs: [first], resources: {gpus: 1}}
+    """)
+    project.snakemake()
+    (attempt,) = packs(project)[0]["history"]
+    assert attempt["ended"] - attempt["started"] < 15  # for which it would otherwise linger

@@ -31,6 +31,8 @@ class Backend:
     """It honours `Allocation.after`, and has `wait_for_others`."""
     can_pack = False
     """Its jobs hold their resources on one host, for whatever they run."""
+    step_launcher = ""
+    """A command that acts on the whole job, which its tasks therefore cannot share."""
     can_avoid_hosts = False
     """It honours `Allocation.avoided`, and its node has a `name`."""
     chooses_hosts = False

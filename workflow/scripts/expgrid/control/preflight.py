@@ -131,9 +131,10 @@ def _pack_warnings(
     said = {}
     for unit in kinds.values():
         stage, task = unit.task.stage.name, agenda.preparer.task_file(unit, backend)
+        command = unit.task.stage.settings.command
         if agenda.invocation.chains_jobs:
             remark: str | None = "get a job each under --immediate-submit"
-        elif (pack := site.pack(stage)) and (why := shaping.obstacle(task, pack)):
+        elif (pack := site.pack(stage)) and (why := shaping.obstacle(task, command, pack)):
             remark = f"get a job each, since {why}"
         else:
             remark = shaping.caveat(task)

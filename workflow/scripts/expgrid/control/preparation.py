@@ -140,7 +140,7 @@ class Preparer:
             "team": _team_part(unit),
         }
         pack = project.site.pack(task.stage.name) if backend.can_pack else None
-        if pack and not shaping.obstacle(file, pack):
+        if pack and not shaping.obstacle(file, stage.command, pack):
             file["pack"] = pack
         return file
 

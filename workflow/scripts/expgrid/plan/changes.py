@@ -64,8 +64,10 @@ def why_it_runs(plan: Plan, unit: Unit, outdated: Collection[str] = ()) -> str:
         return "outdated" if unit.task.version in outdated else "forced"
     if unit.summary and unit.summary.remade and unit.state == "waiting":
         return "with lost files"
+    if unit.stored and unit.stored.reason:
+        return f"failed before ({unit.stored.reason})"
     if unit.stored:
-        return f"failed before ({unit.stored.reason})" if unit.stored.reason else "interrupted"
+        return "interrupted" if unit.history else "queued before"
     if not plan.inventory or (before := _best_to_keep(plan, unit)) is None:
         return "new"
     return "reset" if before.is_retired else what_changed(plan, unit, before)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 
 from expgrid.gpus import probe, visibility
@@ -66,6 +66,13 @@ class Node:
     def mounts(task: TaskFile) -> list[str]:
         """The paths at which the command is given other files than this machine has there."""
         return []
+
+    @staticmethod
+    def share_variables(
+        task: TaskFile, cards: list[int], env: Mapping[str, str], folder: str
+    ) -> dict[str, str]:
+        """For a task that has only a part of its pack. It may put programs into `folder`."""
+        return {}
 
     def host(self) -> str:
         """Where the reserved GPUs are."""

@@ -61,6 +61,7 @@ class SlurmBackend(Scheduler):
     can_pass_sbatch_options = True
     can_chain = True
     can_pack = True
+    step_launcher = "srun"
     placement_settings = ("partition", "constraint", "exclude")
     gpu_settings = ("gpu_option", "gpu_type", "partition")
     requeue_setting = "requeue"

@@ -7,7 +7,7 @@ import os
 import re
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NoReturn
@@ -15,6 +15,7 @@ from typing import NoReturn
 from expgrid.backends.slurm.environment import environment_for
 from expgrid.backends.slurm.geometry import srun_line
 from expgrid.backends.slurm.gpu_request import spelling, wants_gpus
+from expgrid.backends.slurm.job_share import share_variables
 from expgrid.backends.slurm.preemption_notice import PreemptionNotice
 from expgrid.backends.slurm.time_limit import announced_seconds, seconds_of
 from expgrid.gpus import visibility
@@ -47,6 +48,12 @@ class SlurmNode(Node):
     @staticmethod
     def wants_gpus(task: TaskFile) -> bool:
         return wants_gpus(task)
+
+    @staticmethod
+    def share_variables(
+        task: TaskFile, cards: list[int], env: Mapping[str, str], folder: str
+    ) -> dict[str, str]:
+        return share_variables(task, cards, env, folder)
 
     def reserve(self, wait: Wait) -> list[str] | None:
         gpus = super().reserve(wait)

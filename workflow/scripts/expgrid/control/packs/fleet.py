@@ -41,6 +41,8 @@ class Pack:
     running_since: float = math.inf
     host: str = ""
     has_worked: bool = False
+    is_of_this_launch: bool = False
+    """It has made the pack, or seen its job live."""
     polls_unneeded: int = 0
 
     def route(self) -> Route:
@@ -63,10 +65,8 @@ class Fleet:
         self._tickets = {ticket.token: ticket for ticket in sweep(self._queue)}
         for pack in packs.unfinished_packs(results, name):
             with suppress(UserError):  # its task file is lost, and others will take its place
-                submission = pack.submission()
-                self._follow(
-                    pack, pack.task(), tuple(submission.get("avoided", ()) if submission else ())
-                )
+                avoided = own.get("avoided", ()) if (own := pack.submission()) else ()
+                self._follow(pack, pack.task(), tuple(avoided))
 
     @property
     def has_tasks(self) -> bool:
@@ -87,6 +87,8 @@ class Fleet:
 
     def adopt(self, execution: Execution, task: TaskFile, token: str) -> None:
         self._tasks[token] = execution, task
+        if not self._is_open:
+            self._tend()
 
     def forget(self, token: str, *, is_done: bool) -> None:
         """Its task has a verdict, or another ticket."""
@@ -111,28 +113,31 @@ class Fleet:
         news, self._news = self._news, set()
         return news
 
-    def grow(self, has_place: Callable[[TaskFile], bool]) -> None:
-        """Submit packs for the tasks that no other is about to take."""
+    def grow(self, has_place: Callable[[TaskFile], bool]) -> bool:
+        """Submit packs for the tasks that no other is about to take. False if `jobs` forbids."""
         now, prospects = time.monotonic(), self._prospects()
         is_serving = any(pack.running_since < now for pack in self.packs.values())
         for ticket, need in unseated(self._waiting(), prospects):
             if ticket.token not in self._tasks:
                 continue
             task, waited = self._tasks[ticket.token][1], now - self._waiting_since[ticket.token]
-            if (is_serving and waited < _TAKES_SECONDS) or not has_place(task):
-                return
+            if is_serving and waited < _TAKES_SECONDS:
+                break
+            if not has_place(task):
+                return False
             if not self._setbacks.refusal(_request(task, need)):
                 pack = self._submit(shaping.pack_task(task, need.mem), need.avoided)
                 prospects.append(prospect := Prospect(pack.execution.key, pack.room, pack.avoided))
                 prospect.seat(need)
             elif not any(self._may_take(pack, need) for pack in self.packs.values()):
                 self._withdraw(ticket)  # when it is handed in again, it meets the refusal
+        return True
 
     def after_poll(self, statuses: dict[str, JobStatus]) -> None:
         """Dismiss the queued packs that would find nothing to do."""
         if (standing := self._lease.beat()) == "doubtful":
             return  # the disk is away, and the queue only looks empty
-        if standing == "lost":
+        if standing == "lost" and self._is_open:
             self._tend()
         prospects = self._prospects()
         for _ in unseated(self._waiting(), prospects):
@@ -142,6 +147,7 @@ class Fleet:
         for key, pack in self.packs.items():
             job = statuses.get(key, JobStatus("queued"))
             pack.host = job.host or pack.host
+            pack.is_of_this_launch |= key in statuses and job.state in ("queued", "running")
             is_spare = key in spare and job.state == "queued" and pack.execution.id not in holding
             pack.polls_unneeded = pack.polls_unneeded + 1 if is_spare else 0
         due = (p for p in self.packs.values() if p.polls_unneeded >= _POLLS_BEFORE_DISMISSAL)
@@ -149,11 +155,13 @@ class Fleet:
             cancel(unstarted)
 
     def close(self) -> None:
-        """Packs then stop waiting for more."""
+        """Packs then stop waiting for more, until a task is added."""
         self._lease.release()
+        self._is_open = False
 
     def _tend(self) -> None:
         self._lease.release()
+        self._is_open = True
         os.makedirs(self._queue.folder, exist_ok=True)
         with suppress(PermissionError):  # it is a colleague's
             self._lease.take_from(self._lease.holder())
@@ -175,7 +183,9 @@ class Fleet:
         return pack.room.holds(need) and (is_elsewhere or set(need.avoided) <= set(pack.avoided))
 
     def _submit(self, task: TaskFile, avoided: tuple[str, ...]) -> Pack:
-        return self._follow(write_pack(self._results, self._queue.name, task), task, avoided)
+        pack = self._follow(write_pack(self._results, self._queue.name, task), task, avoided)
+        pack.is_of_this_launch = True
+        return pack
 
     def _follow(self, execution: Execution, task: TaskFile, avoided: tuple[str, ...]) -> Pack:
         pack = Pack(
@@ -188,7 +198,7 @@ class Fleet:
     def _ended(self, pack: Pack, is_done: bool) -> None:
         del self.packs[pack.execution.key]
         with suppress(OSError, UserError):
-            if is_done or pack.execution.has("cancel"):
+            if is_done or pack.execution.has("cancel") or not pack.is_of_this_launch:
                 return
             record = pack.execution.record()
             if not (record and record["reason"] == "cancelled"):

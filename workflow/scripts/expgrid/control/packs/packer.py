@@ -32,9 +32,8 @@ class Packer:
         submission["queue"] = shaping.queue_name(task)
         self.forget(execution)
         fleet = self._fleet(execution, submission)
-        fleet.add(
-            execution, task, Need.of(task, allocation.mem, (*allocation.avoided,)), submission
-        )
+        need = Need.of(task, allocation.mem, tuple(allocation.avoided))
+        fleet.add(execution, task, need, submission)
         self._places[execution.key] = fleet, submission["token"]
         return None
 
@@ -67,8 +66,11 @@ class Packer:
         # Where few packs are allowed, a queue that has none comes first.
         fleets = sorted(self._fleets.values(), key=lambda fleet: len(fleet.packs))
         news = {key for fleet in fleets if fleet.has_tasks for key in fleet.look()}
-        for fleet in fleets:
-            fleet.grow(self._has_place)
+        are_served = [fleet.grow(self._has_place) for fleet in fleets]
+        for fleet, is_served in zip(fleets, are_served, strict=True):
+            if not (is_served or fleet.packs):  # empty packs of other queues must make way
+                for idle in (other for other in fleets if not other.has_tasks):
+                    idle.close()
         return news
 
     def after_poll(self, statuses: dict[str, JobStatus]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import sys
 
 from expgrid import sbatch_options
@@ -25,13 +26,16 @@ _OPTIONS_THAT_SIZE_A_JOB = (
 )
 
 
-def obstacle(task: TaskFile, pack: PackSettings) -> str | None:
+def obstacle(task: TaskFile, command: str, pack: PackSettings) -> str | None:
     """Why it gets a job of its own."""
     if task["team"]:
         return "trainers and their workers run together"
     if task.get("nodes", 1) > 1:
         return "they run on several nodes"
-    if backend_named(task["backend"]).can_pass_sbatch_options:
+    backend, text = backend_named(task["backend"]), f"{task['wrapper']}\n{command}"
+    if (name := backend.step_launcher) and re.search(rf"(?m)^[^#\n]*?(?<![\w.-]){name}\s", text):
+        return f"they run {name}"
+    if backend.can_pass_sbatch_options:
         for name, _ in sbatch_options.pairs(task["sbatch"]):
             if name in _OPTIONS_THAT_SIZE_A_JOB:
                 return f"their sbatch options have {name}"

@@ -8,6 +8,7 @@ from statistics import median
 
 from expgrid.quantities import format_duration, format_memory
 from expgrid.report.sizing.evidence import Group, Need
+from expgrid.sites.model import Pack
 
 MEMORY_MARGIN = 0.25
 TIME_MARGIN = 0.5
@@ -17,6 +18,7 @@ _TOO_CLOSE = 0.8
 _LEAST_MIB = 512  # the runner and the programs' own files need room too
 _LEAST_SECONDS = 300
 _TOO_BUSY_TO_SHARE = 50
+_USUAL_CARD_MIB = 16 * 1024  # where no task ran for long enough to be sampled
 
 _HOUR = 3600
 _FEWEST_TO_PACK = 5
@@ -51,6 +53,18 @@ def pack_time(stage: Sequence[Group]) -> str | None:
     return format_duration(
         _round_time(max(_SHORTEST_PACK, _TASKS_IN_A_PACK * max(runs), 2 * limit))
     )
+
+
+def room_to_share(group: Group, pack: Pack) -> dict[str, str]:
+    """What its pack must have, or the suggested resources would keep tasks from sharing cards."""
+    asked, gpu_mem = group.asked, _gpu_mem(group) or group.asked.gpu_mem
+    if not (asked.gpus and gpu_mem):
+        return {}
+    on_a_card = int((group.smallest_card() or _USUAL_CARD_MIB) // gpu_mem)
+    tasks = min((pack.gpus or asked.gpus) // asked.gpus * on_a_card, len(group.units))
+    cpus, mem = tasks * (asked.cpus or 0), int(tasks * (_mem(group) or asked.mem or 0))
+    room = {"cpus": str(cpus)} if on_a_card > 1 and cpus > (pack.cpus or 0) else {}
+    return room | ({"mem": format_memory(mem)} if on_a_card > 1 and mem > (pack.mem or 0) else {})
 
 
 def _mem(group: Group) -> float | None:

@@ -13,7 +13,13 @@ from rich.text import Text
 from expgrid.errors import abridge
 from expgrid.quantities import count, format_duration, format_memory
 from expgrid.report.overview.usage import format_hours
-from expgrid.report.sizing.advice import MEMORY_MARGIN, TIME_MARGIN, pack_time, resources_for
+from expgrid.report.sizing.advice import (
+    MEMORY_MARGIN,
+    TIME_MARGIN,
+    pack_time,
+    resources_for,
+    room_to_share,
+)
 from expgrid.report.sizing.evidence import Group, Need
 from expgrid.report.terminal import aligned
 from expgrid.report.text import printable
@@ -120,7 +126,7 @@ def _suggestions(groups: Sequence[Group], site: ChosenSite) -> Iterator[Text]:
         return
     yield Text(
         f"Suggestions add {MEMORY_MARGIN:.0%} to the most memory and {TIME_MARGIN:.0%} to the "
-        "longest time, or double what ran out."
+        "longest time, or double what an unfinished task ran out of."
     )
     if lines:
         yield Text(printable(f"Merge into {site.document.name}; no task will run again for it:"))
@@ -130,9 +136,11 @@ def _suggestions(groups: Sequence[Group], site: ChosenSite) -> Iterator[Text]:
 
 def _stage_settings(stage: list[Group], site: ChosenSite) -> Iterator[str]:
     """A site's value holds for all of a stage's tasks, whatever each asks for in the grid."""
-    first = stage[0]
+    first, pack = stage[0], site.settings(stage[0].asked.stage).pack
     if first.is_whole_stage and (resources := resources_for(first)):
         yield _resources_line(first, resources)
+        if pack and (room := room_to_share(first, pack)):
+            yield f"pack: {_flow(room)}  # for the tasks that share its cards"
     own = site.site.stages.get(first.asked.stage)
     has_chosen = site.site.pack or (own and "pack" in own.model_fields_set)  # also `pack: off`
     if not has_chosen and (time := pack_time(stage)):
@@ -140,12 +148,16 @@ def _stage_settings(stage: list[Group], site: ChosenSite) -> Iterator[str]:
 
 
 def _resources_line(group: Group, resources: dict[str, str]) -> str:
-    line = f"resources: {{{', '.join(f'{key}: {value}' for key, value in resources.items())}}}"
+    line = f"resources: {_flow(resources)}"
     needs = {"mem": group.mem, "time": group.time, "gpu_mem": group.gpu_mem}
     measured = min(len(needs[key].enough) for key in resources)
     if measured < len(group.units):
         line += f"  # {measured:,} of {len(group.units):,} measured; the rest may need more"
     return line
+
+
+def _flow(values: dict[str, str]) -> str:
+    return f"{{{', '.join(f'{key}: {value}' for key, value in values.items())}}}"
 
 
 def _key(name: str) -> str:

@@ -60,7 +60,7 @@ class PackLeader:
         self._turns: list[_Turn] = []
         self._failed_here: dict[str, float] = {}
         """When, by token."""
-        self._has_worked = self._is_short_of_time = False
+        self._has_worked = self._is_short_of_time = self._has_passed_over = False
         self._idle = packs.idle_gpu_seconds(pack) + age * task["gpus"]
         self._saved_idle = 0.0
         self._counted_at = self._saved_at = self._last_busy = time.monotonic()
@@ -100,7 +100,8 @@ class PackLeader:
         os.stat(self._pack.path)
 
     def _may_get_more(self) -> bool:
-        if self._signals.is_stopping or self._is_short_of_time:
+        """An empty pack that cannot take what waits makes way for one that can."""
+        if self._signals.is_stopping or self._has_passed_over:
             return False
         is_early = time.monotonic() - self._last_busy < _LINGER_SECONDS
         return is_early and (self._signals.seconds_until_stop() > 0 or self._queue.is_tended())
@@ -121,6 +122,7 @@ class PackLeader:
                 self._turns.append(turn := _Turn(taken, execution, need, seat, time.monotonic()))
                 self._has_worked = True
                 self._start(turn)
+        self._has_passed_over = bool(passed_over)
 
     def _tickets(self) -> list[Ticket]:
         """A requeue, or a fault of the disk, can leave some in our name that we do not run."""
@@ -140,8 +142,9 @@ class PackLeader:
         if not self._timetable.has_time_for(need):
             self._is_short_of_time = True
             return None
-        has_all_cores = max(need.cpus, 1) >= self._bookings.room.cpus
-        return Seat(self._pack.id, self._job, cards, self._timetable.deadline(need), has_all_cores)
+        room = self._bookings.room
+        is_whole_pack = need.gpus == room.gpus and max(need.cpus, 1) >= room.cpus
+        return Seat(self._pack, self._job, cards, self._timetable.deadline(need), is_whole_pack)
 
     def _start(self, turn: _Turn) -> None:
         turn.supervisors += 1

@@ -10,7 +10,7 @@ from expgrid.gpus import visibility
 from expgrid.gpus.probe import Gpu, model_of
 from expgrid.runner.command import NotStarted
 from expgrid.runner.command_line import THREAD_VARIABLES
-from expgrid.runner.node import Node, Wait
+from expgrid.runner.node import Node, Wait, node_class
 from expgrid.store.execution import Execution
 from expgrid.store.record_schema import Attempt, Record
 
@@ -20,13 +20,13 @@ WANTS_ANOTHER_TURN = 75
 class Seat(NamedTuple):
     """What the pack gives a task."""
 
-    pack: str
+    pack: Execution
     job: Attempt
     """The pack's own."""
     cards: list[Gpu]
     deadline: float
     """By time.monotonic."""
-    has_all_cores: bool
+    is_whole_pack: bool
 
 
 class PackedNode(Node):
@@ -34,7 +34,7 @@ class PackedNode(Node):
 
     def __init__(self, execution: Execution, seat: Seat) -> None:
         super().__init__(execution, execution.task())
-        self._seat, self.pack = seat, seat.pack
+        self._seat, self.pack = seat, seat.pack.id
 
     def reserve(self, wait: Wait) -> list[str] | None:
         if self.task["on_timeout"] == "done" and self.seconds_left() < (self.task["time"] or 0):
@@ -52,12 +52,14 @@ class PackedNode(Node):
         # The pack has been pinned already, on AMD's cards under other numbers than the job's.
         pinned = dict(zip(self._seat.job["gpus"], visibility.granted(os.environ), strict=False))
         variables = super().environment([pinned.get(device, device) for device in gpus])
-        if not self._seat.has_all_cores:
-            told = (*os.environ, *(self.execution.env(self.task) or ()))
-            names = [name for name in THREAD_VARIABLES if name not in told]
-            names += ["SLURM_CPUS_PER_TASK"] if "SLURM_CPUS_PER_TASK" in os.environ else []
-            variables |= dict.fromkeys(names, str(self.task["cpus"] or 1))
-        return variables
+        if self._seat.is_whole_pack:
+            return variables
+        env, cards = os.environ | (self.execution.env(self.task) or {}), self._seat.cards
+        unset = (name for name in THREAD_VARIABLES if name not in env)
+        variables |= dict.fromkeys(unset, str(self.task["cpus"] or 1))
+        return variables | node_class(self.task).share_variables(
+            self.task, [card.number for card in cards], env, self._seat.pack.file("bin")
+        )
 
     def name(self) -> str | None:
         return self._seat.job.get("node")

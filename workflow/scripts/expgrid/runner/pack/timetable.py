@@ -8,7 +8,7 @@ from collections import defaultdict
 
 from expgrid.store.tickets import Need
 
-# A task whose time is all of its pack's gets what a job of its own would have, but for moments.
+# The first tasks may ask for all of the pack's time, as they would of a job of their own.
 _FRESH_SECONDS = 5
 _LEAST_GRACES_IN_A_SLICE = 3
 _LEAD_SECONDS = 1
@@ -17,8 +17,8 @@ _LEAD_SECONDS = 1
 class Timetable:
     def __init__(self, seconds_to_warning: float) -> None:
         """The pack's own warning is passed on to all its tasks."""
-        self._began = time.monotonic()
-        self._warning = self._began + seconds_to_warning
+        self._fresh_until = time.monotonic() + _FRESH_SECONDS
+        self._warning = time.monotonic() + seconds_to_warning
         self._longest: dict[str, float] = defaultdict(float)
 
     def has_time_for(self, need: Need) -> bool:
@@ -36,6 +36,7 @@ class Timetable:
     def note(self, need: Need, seconds: float) -> None:
         """Tasks that declare no time are expected to take as long as their like have."""
         self._longest[need.stage] = max(self._longest[need.stage], seconds)
+        self._fresh_until = -math.inf
 
     def _is_fresh(self) -> bool:
-        return time.monotonic() - self._began < _FRESH_SECONDS
+        return time.monotonic() < self._fresh_until
