@@ -77,9 +77,10 @@ def packs_left(root):
     ]
 
 
-def unpacked(attempts):
-    """Or a round with packs would prove nothing about them."""
-    return [f"{a.task} ran in no pack" for a in attempts if not (a.pack or a.task == "prepare/all")]
+def unpacked(attempts, hurt):
+    """Or a round would prove nothing of packs. One that was hurt may have lost its ancestors."""
+    outside = (a for a in attempts if not (a.pack or a.id in hurt or a.task == "prepare/all"))
+    return [f"{attempt.task} ran in no pack" for attempt in outside]
 
 
 def _rows(results, name):

@@ -186,7 +186,7 @@ class Round:
         assert len(self._finishers) >= 1 + 2 * (TRAINERS + FINALS)
         assert self._finishers.keys() <= {attempt.task for attempt in attempts}
         hurt = self.hurt | {
-            a.id for a in attempts if a.pack in self.struck_packs or met_packs_end(a)
+            a.id for a in attempts if self._was_in_struck_pack(a) or met_packs_end(a)
         }
         return [
             *invariants.different_tables(self.root / "results", undisturbed),
@@ -195,9 +195,15 @@ class Round:
             *invariants.lost_checkpoints(attempts),
             *invariants.twins(attempts),
             *invariants.double_bookings(attempts),
-            *invariants.unpacked(attempts if self.is_packed else []),
+            *invariants.unpacked(attempts if self.is_packed else [], hurt),
             *leftovers(),
         ]
+
+    def _was_in_struck_pack(self, attempt):
+        """One that starts as its pack is killed finds no ancestors, and knows only its job."""
+        if attempt.pack:
+            return attempt.pack in self.struck_packs
+        return any(attempt.job == pack.job for pack in self.struck_packs)
 
     def _held(self):
         trainers = (p for p in witness.live(self.root) if p[0].task.startswith("train/"))

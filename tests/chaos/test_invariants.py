@@ -71,7 +71,7 @@ def test_a_ticket_a_live_pack_and_a_task_outside_packs_are_seen(project):
 
     project.release()
     assert start(project, "train/a", "a").wait() == 0
-    assert invariants.unpacked(witness.attempts(project.root)) == ["train/a ran in no pack"]
+    assert invariants.unpacked(witness.attempts(project.root), ()) == ["train/a ran in no pack"]
 
 
 def test_a_different_number_is_seen(project):

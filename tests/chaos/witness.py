@@ -33,6 +33,7 @@ class Attempt:
     gpus: list[str]
     first_step: int
     last_step: int
+    job: str | None = None
     pack: Pack | None = None
     warned: float | None = None
     """By the same clock as its pack's beginning."""
@@ -69,6 +70,7 @@ def attempts(root):
         match entry:
             case {"event": "start", "attempt": key, "step": step} as told:
                 found[key] = Attempt(key, told["task"], told["host"], told["gpus"], step, step)
+                found[key].job = told["job"]
                 found[key].pack = told["pack"] and Pack(*told["pack"])
             case {"event": "warned", "attempt": key, "at": at} if key in found:
                 found[key].warned = at

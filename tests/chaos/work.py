@@ -41,6 +41,10 @@ def whereabouts():
     return host, [device for device in devices.split(",") if device]
 
 
+def job():
+    return next(filter(None, map(os.environ.get, ("SLURM_JOB_ID", "OAR_JOB_ID", "JOB_ID"))), None)
+
+
 def pack():
     """Its folder, its job, its leader and its supervisor, and when that began. None outside one."""
     pid, leader, name = os.getppid(), None, None
@@ -50,8 +54,7 @@ def pack():
         if "expgrid.runner.pack" in words:  # the task's own supervisor is a fork of the leader
             leader, name = pid, Path(words[-2]).name
         elif leader and "expgrid.runner" in words:
-            job = next(filter(None, map(os.environ.get, ("SLURM_JOB_ID", "OAR_JOB_ID", "JOB_ID"))))
-            return name, job, leader, pid, int(status[19]) / os.sysconf("SC_CLK_TCK")
+            return name, job(), leader, pid, int(status[19]) / os.sysconf("SC_CLK_TCK")
         pid = int(status[1])
     return None
 
@@ -98,7 +101,7 @@ def main(task, folder, steps, *words):
     step, state = json.loads(checkpoint.read_text()) if checkpoint.exists() else (0, repr(read))
     signal.signal(signal.SIGTERM, stop)
     Path("/proc/self/comm").write_text(ATTEMPT)  # so that the campaign finds it, in a container too
-    tell("start", task=task, host=host, gpus=gpus, step=step, pack=pack())
+    tell("start", task=task, host=host, gpus=gpus, step=step, job=job(), pack=pack())
     occupy(task, "twin")
     for gpu in gpus:
         occupy(f"{host}:{gpu}", "neighbour")
