@@ -123,3 +123,13 @@ def test_a_colleagues_hidden_runner_or_command_is_not_taken_for_dead(tmp_path, h
     words = [sys.executable, "-c", AS_A_COLLEAGUE, tmp_path, json.dumps(record), str(os.getpid())]
     said = subprocess.run([*hide, *words], stdout=subprocess.PIPE, text=True, check=True).stdout
     assert said.split() == ["False", "alive" if has_runner else "silent"]
+
+
+def test_a_lease_that_is_released_during_an_outage_is_free_once_the_disk_is_back(tmp_path):
+    os.makedirs(folder := tmp_path / "mount/stage/execution")
+    own = Lease(str(folder))
+    assert own.take_from(own.holder())
+    (tmp_path / "mount").rename(tmp_path / "away")
+    own.release()
+    (tmp_path / "away").rename(tmp_path / "mount")
+    wait_for(lambda: own.holder().presence() == "gone", timeout=10)

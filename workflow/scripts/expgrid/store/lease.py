@@ -10,12 +10,14 @@ from __future__ import annotations
 
 import json
 import os
+import threading
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Literal, NamedTuple
 
 from expgrid.store import files, processes
-from expgrid.store.patience import FILE_DELAY_SECONDS, OUTAGE_SECONDS, Patience
+from expgrid.store.patience import FILE_DELAY_SECONDS, OUTAGE_SECONDS, Patience, once_it_shows
 
 _PREFIX = ".lease."
 BEAT_SECONDS = 5
@@ -125,8 +127,12 @@ class Lease:
 
     def release(self) -> None:
         if self._held:
-            with suppress(OSError):
-                self._empty(self._held)
+            if not _try_to_empty(self._held, self._content):
+                # Others wait for as long as this process lives, which for a launch may be days.
+                retry = partial(_try_to_empty, self._held, self._content)
+                threading.Thread(
+                    target=once_it_shows, args=(retry, OUTAGE_SECONDS), daemon=True
+                ).start()
             os.close(self._handle)
         self._held = None
 
@@ -145,12 +151,6 @@ class Lease:
         if any(self._path(number) != self._held for number in self._numbers()):
             return "lost"
         return "held" if self._link(self._held, self._token) else "doubtful"  # it was purged
-
-    @files.tried_again
-    def _empty(self, path: str) -> None:
-        with open(path, "r+b") as file:
-            if self._content.startswith(file.read()):
-                file.truncate(0)  # works on a full disk too
 
     @files.tried_again
     def _link(self, path: str, token: str | None) -> bool:
@@ -202,3 +202,21 @@ class Lease:
 
     def _path(self, number: int) -> str:
         return os.path.join(self._folder, f"{_PREFIX}{number}")
+
+
+def _try_to_empty(path: str, content: bytes) -> bool:
+    """False if the disk is faltering or away."""
+    try:
+        _empty(path, content)
+    except FileNotFoundError:  # deleted, unless the disk was away; it may just have come back
+        return os.path.isdir(os.path.dirname(os.path.dirname(path))) and not os.path.exists(path)
+    except OSError as error:
+        return error.errno not in files.PASSING_FAULTS
+    return True
+
+
+@files.tried_again
+def _empty(path: str, content: bytes) -> None:
+    with open(path, "r+b") as file:
+        if content.startswith(file.read()):
+            file.truncate(0)  # works on a full disk too
