@@ -1,6 +1,7 @@
 """A project in a temporary folder, driven through the real commands."""
 
 import contextlib
+import copy
 import csv
 import io
 import json
@@ -286,3 +287,11 @@ class Project:
             how["env"]["HOME"] = str(self.root.parent)
             how |= {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
         return how
+
+
+def copy_of(project, *flags):
+    other = copy.copy(project)
+    other.root, other._launches = project.root.with_name("copy"), []
+    other.env = project.env | {"PWD": str(other.root)}
+    subprocess.run(["cp", "-r", *flags, project.root, other.root], check=True)
+    return other

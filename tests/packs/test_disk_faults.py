@@ -23,7 +23,7 @@ from expgrid.store.tickets import Need, TicketQueue
 NEED = Need("train", 0, 0, 1, 0, 0, 10, has_slices=False, avoided=())
 TASK = {"format": FORMAT, "label": "x", "gpus": 0, "gpu_mem": None, "cpus": 1, "mem": None}
 TASK |= {"grace": 10, "slices": 1, "retries": 0, "on_timeout": "fail", "team": None, "env": {}}
-TASK |= {"file_delay": 0.01}
+TASK |= {"file_delay": 0.01, "project": "/"}
 SUBMISSION = {"backend": "slurm", "token": "t", "id": None, "time": 0, "is_chained": False}
 
 

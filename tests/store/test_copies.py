@@ -1,15 +1,14 @@
 """Copies of a project, or of its results."""
 
 import contextlib
-import copy
 import json
 import shutil
 import signal
-import subprocess
 
 import pytest
 
 from harness import wait_for
+from harness.project import copy_of
 from report.staging import Staged
 
 GRID = """
@@ -17,14 +16,6 @@ GRID = """
     stages:
       train: {command: "TRACE; echo {lr} > {dir}/model; [ {lr} != 3 ] || hold"}
 """
-
-
-def copy_of(project, *flags):
-    other = copy.copy(project)
-    other.root, other._launches = project.root.with_name("copy"), []
-    other.env = project.env | {"PWD": str(other.root)}
-    subprocess.run(["cp", "-r", *flags, project.root, other.root], check=True)
-    return other
 
 
 def executions(project):

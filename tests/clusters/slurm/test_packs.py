@@ -10,6 +10,7 @@ import pytest
 from clusters.slurm.lab import FOLDER, job_fields, jobs, lab, slurm, submit_other
 from harness import wait_for
 from harness.gpus import StandInGpus
+from harness.project import copy_of
 
 
 def holding(replicas, settings=""):
@@ -265,3 +266,24 @@ def test_an_empty_pack_makes_way_for_one_of_another_kind(project):
     project.snakemake()
     (attempt,) = packs(project)[0]["history"]
     assert attempt["ended"] - attempt["started"] < 15  # for which it would otherwise linger
+
+
+def test_a_copy_made_under_live_packs_never_writes_into_the_original(project):
+    project.site(pack={"time": "10m", "jobs": 1})
+    project.grid(holding(2))
+    launch = project.start()
+    project.wait_until_holding("a.0")
+    wait_for(lambda: project.states()["train/a.1"] == "queued")
+    launch.kill()
+    other = copy_of(project, "--preserve")
+    other.release()
+    watcher = other.start()
+    watcher.wait_for_text("2 adopted")
+    project.release()
+    project.snakemake()
+    watcher.finish()
+
+    for name in ("a.0", "a.1"):
+        assert (project.dir(f"train/{name}") / "attempts").read_text() == "x\n"
+    assert (other.dir("train/a.1") / "attempts").read_text() == "x\n"
+    assert other.dir("train/a.1").is_relative_to(other.root)

@@ -40,6 +40,7 @@ class _Watch:
     execution: Execution
     task: TaskFile
     on_end: Callable[[bool], None]
+    may_submit: bool
     record: Record | None = None
     submission: Submission | None = None
     """Both as last read."""
@@ -80,9 +81,11 @@ class Dispatcher:
         self._is_closing = False
         self._thread = threading.Thread(target=self._work, name="dispatcher", daemon=True)
 
-    def watch(self, execution: Execution, on_end: Callable[[bool], None]) -> None:
-        """See a prepared or live execution to its verdict, on the back end in its task file."""
-        self._watches[execution.key] = _Watch(execution, execution.task(), on_end)
+    def watch(
+        self, execution: Execution, on_end: Callable[[bool], None], *, may_submit: bool = True
+    ) -> None:
+        """See a prepared or live execution to its verdict, or else to the end of its job."""
+        self._watches[execution.key] = _Watch(execution, execution.task(), on_end, may_submit)
         self._pressing.put(execution.key)
         if self._thread.ident is None:
             self._thread.start()
@@ -182,7 +185,8 @@ class Dispatcher:
             had_one, watch.submission = watch.submission, execution.submission()
             watch.record = record
             self._on_record(execution, record)
-            self._packer.saw(execution, watch.task, record, watch.submission)
+            if watch.may_submit:
+                self._packer.saw(execution, watch.task, record, watch.submission)
             if had_one and not watch.submission:  # look once more before submitting it again
                 return self._pressing.put(execution.key)
         if watch.submission:
@@ -192,6 +196,8 @@ class Dispatcher:
             team.wind_up()
         elif execution.has("cancel"):
             record_lost_ending(execution)
+        elif not watch.may_submit:
+            self._end(watch, is_done=False)
         elif record["state"] == "queued" or execution.runner_presence() != "alive":
             self._submit_in_turn(watch)
         return None

@@ -238,7 +238,8 @@ class Launch:
             on_end(True)
         elif isinstance(backend_named(unit.execution.task()["backend"]), Scheduler):
             ended = partial(self._rerouter.ended, unit.execution)
-            watch = partial(self.dispatcher.watch, unit.execution, ended)
+            may_submit = not second_chances.is_only_followed(unit)
+            watch = partial(self.dispatcher.watch, unit.execution, ended, may_submit=may_submit)
             self._rerouter.follow(unit, watch, on_verdict)
         else:  # work that began on this machine ends here, whatever this launch's back end
             self._local_tasks.follow(unit.execution, variables, on_verdict)

@@ -9,14 +9,23 @@ from expgrid.backends.commands import one_line
 from expgrid.backends.endings import record_lost_ending
 from expgrid.control.agenda import Agenda
 from expgrid.plan.unit import Unit
+from expgrid.store.owners import is_copied
 
 _RUNNER_LEAVES_SECONDS = 10
+
+
+def is_only_followed(unit: Unit) -> bool:
+    """It was live when the results were copied, and its command would write into the original."""
+    return unit.is_live and is_copied(unit.execution)
 
 
 def renew_if_it_had_failed(agenda: Agenda, unit: Unit) -> bool:
     """One that only seemed live when it was adopted runs again, like any earlier failure."""
     execution = unit.execution
-    if not (unit.stored and (record := execution.record()) and unit.had_failed_unseen(record)):
+    if not (unit.stored and (record := execution.record())):
+        return False
+    is_left = record["state"] == "queued" and not execution.submission()
+    if not (unit.had_failed_unseen(record) or (is_left and is_only_followed(unit))):
         return False
     deadline = time.monotonic() + _RUNNER_LEAVES_SECONDS
     while execution.runner_presence() != "gone" and time.monotonic() < deadline:

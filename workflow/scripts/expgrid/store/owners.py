@@ -76,16 +76,26 @@ class Owners:
         return f"the project in {launcher['project']}" if is_theirs else None
 
     def _is_other(self, path: str, kind: str) -> bool:
-        """One that is no longer there has been moved, and is ours."""
         ours = self.us["project"] if kind == "project" else self.us["results"]
         if (key := (path, ours)) not in self._differs:
-            try:
-                self._differs[key] = not os.path.samefile(path, ours)
-            except (FileNotFoundError, NotADirectoryError):
-                self._differs[key] = False
-            except PermissionError:
-                self._differs[key] = True
+            self._differs[key] = _is_other_folder(path, ours)
         return self._differs[key]
+
+
+def is_copied(execution: Execution) -> bool:
+    """Its files were written for another results folder, and so name that one's paths."""
+    launcher = record.get("launcher") if (record := execution.record()) else None
+    return launcher is not None and _is_other_folder(launcher["results"], execution.results)
+
+
+def _is_other_folder(path: str, ours: str) -> bool:
+    """One that is no longer there has been moved, and is ours."""
+    try:
+        return not os.path.samefile(path, ours)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except PermissionError:
+        return True
 
 
 def _from_task_file(path: str, writer: int) -> Launcher | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from expgrid.store import files
 from expgrid.store.execution import Execution
 from expgrid.store.folder import Store
+from expgrid.store.owners import is_copied
 from expgrid.store.record_schema import TaskFile, has_verdict
 from expgrid.store.tickets import Need, TicketQueue
 
@@ -76,7 +77,8 @@ def unfinished_packs(results: str, queue: str = "") -> list[Execution]:
 
 
 def is_ours(pack: Execution) -> bool:
-    return os.stat(pack.path).st_uid == os.getuid()
+    """Not a colleague's, nor in a copy of its results folder."""
+    return os.stat(pack.path).st_uid == os.getuid() and not is_copied(pack)
 
 
 def idle_gpu_seconds(pack: Execution) -> float:

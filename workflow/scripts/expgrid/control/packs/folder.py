@@ -9,6 +9,8 @@ import time
 from expgrid.runner.command_line import python_line
 from expgrid.store import files, packs, verdict
 from expgrid.store.execution import Execution
+from expgrid.store.folder import Store
+from expgrid.store.owners import Owners
 from expgrid.store.record_schema import TaskFile, blank_record
 
 
@@ -19,6 +21,7 @@ def write_pack(results: str, queue: str, task: TaskFile) -> Execution:
     line = shlex.join([*python_line("expgrid.runner.pack"), pack.path])
     files.write_text(pack.file("command.sh"), f"exec {line}\n")
     record = blank_record(packs.STAGE, pack.id, time.time())
+    record["launcher"] = Owners(Store(results), task["project"]).us
     verdict.renew(record, task)
     pack.replace_record(record)
     return pack
