@@ -55,6 +55,8 @@ def stop_host(round_):
     node = round_.victim()[0].host
     with round_.hurting(node):
         try:
+            # Else a late reply returns it to service while it is off; see docs/reliability.md.
+            slurm("scontrol", "update", f"NodeName={node}", "State=DRAIN", "Reason=chaos")
             lab("halt", node)
             slurm("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=chaos")
             _kill_step_daemons(node)
@@ -64,6 +66,8 @@ def stop_host(round_):
                     process.signal()
             round_.pause(3)
         finally:
+            for state in ("DOWN", "RESUME"):  # it takes no job until it has answered
+                slurm("scontrol", "update", f"NodeName={node}", f"State={state}", "Reason=chaos")
             lab("up")
         # Slurm's orders to end the node's jobs arrive only now, and can hit their next attempts.
         round_.wait(
