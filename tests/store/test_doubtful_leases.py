@@ -12,6 +12,7 @@ import pytest
 
 from expgrid.backends.answers import JobStatus
 from expgrid.backends.registry import backend_named
+from expgrid.control import silences
 from expgrid.control.cancel import cancel
 from expgrid.control.preparation import Preparer
 from expgrid.plan.inventory import take_inventory
@@ -133,3 +134,21 @@ def test_a_lease_that_is_released_during_an_outage_is_free_once_the_disk_is_back
     own.release()
     (tmp_path / "away").rename(tmp_path / "mount")
     wait_for(lambda: own.holder().presence() == "gone", timeout=10)
+
+
+def test_a_running_job_with_no_runner_is_warned_of_once_and_waited_for(
+    job, queue, monkeypatch, capsys
+):
+    monkeypatch.setattr(silences, "LOOK_SECONDS", 0)
+    queue.status = JobStatus("running", "1")
+    runner = job.execution.lease()
+    assert runner.take_from(runner.holder(), "token")
+    verdicts = job.followed()
+    queue.wait_for_queries(10)
+    assert not capsys.readouterr().out
+
+    runner.release()
+    queue.wait_for_queries(20)
+    (warning,) = capsys.readouterr().out.splitlines()
+    assert "job 1 is listed as running, but its runner shows no life" in warning
+    assert (verdicts, job.execution.state()) == ([], "running")

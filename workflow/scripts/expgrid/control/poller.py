@@ -10,6 +10,7 @@ from expgrid.backends.last_words import LastWords
 from expgrid.backends.packed import is_packed
 from expgrid.backends.queries import by_scheduler, is_a_runner_at_work, query_all
 from expgrid.control.rerouter import Rerouter
+from expgrid.control.silences import Silences
 from expgrid.control.submitter import withdraw, withdraw_from_packs
 from expgrid.errors import UserError, describe
 from expgrid.store.execution import Execution
@@ -22,7 +23,7 @@ class Poller:
         self, rerouter: Rerouter, say: Callable[[str], None], say_once: Callable[[str], None]
     ) -> None:
         self._rerouter, self._say, self._say_once = rerouter, say, say_once
-        self._last_words = LastWords()
+        self._last_words, self._silences = LastWords(), Silences()
 
     def ask(self, submitted: Sequence[Submitted]) -> dict[str, JobStatus]:
         """One query per scheduler. By execution key; a job that we have taken back has ended."""
@@ -58,6 +59,14 @@ class Poller:
         elif status.id != submission["id"] and not is_packed(submission):
             _note_id(execution, submission, status.id)
         self._rerouter.saw_job(execution, submission, status)
+        if status.state != "running":
+            self._silences.forget(execution)
+        elif self._silences.is_deserted(execution):
+            self._say_once(
+                f"warning: {execution.task()['label']}: job {status.id} is listed as running, but "
+                "its runner shows no life. Unless it is suspended or cut off, delete that job and "
+                "launch again; else the launch waits for it to end."
+            )
 
     def _note_ending(self, execution: Execution, submission: Submission, job: JobStatus) -> None:
         if is_packed(submission) and is_a_runner_at_work(execution.lease().holder()):
