@@ -79,7 +79,8 @@ def test_a_host_on_which_the_runner_cannot_start_is_found_by_trying_another(clus
         cluster.site(oar={"properties": "host = 'cpu1' OR host = 'spot1'"})
     cluster.grid(grid("replicas: 3\n        experiments: {a: {}}", "true"))
     text = cluster.snakemake().err
-    assert re.findall(r"avoiding the host (\S+) .*before its runner began", text) == [bad]
+    when = "it ran any task" if "pack" in cluster.backend.site else "its runner began"
+    assert re.findall(rf"avoiding the host (\S+) .*before {when}", text) == [bad]
     assert cluster.starts() == ["a.0", "a.1", "a.2"]
 
 

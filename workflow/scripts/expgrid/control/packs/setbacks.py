@@ -6,6 +6,8 @@ import math
 import os
 import time
 
+from expgrid.control.console import say
+from expgrid.report.text import printable
 from expgrid.store.execution import Execution
 from expgrid.store.packs import Room
 from expgrid.store.record_schema import Record
@@ -38,8 +40,10 @@ class Setbacks:
         words = record["detail"] if record else "its folder is gone"
         if record and record["reason"] == "submit" and not (host or "refused_by" in record):
             return self._refuse(request, words)
-        if host := (record and record.get("refused_by")) or host:
+        if (host := (record and record.get("refused_by")) or host) and host not in self.hosts:
             self.hosts.add(host)
+            why = f"one failed there before it ran any task ({words})"
+            say(printable(f"warning: avoiding the host {host} for later packs: {why}"))
         if made_at > self._last_round:
             self._rounds, self._last_round = self._rounds + 1, time.monotonic()
         if self._rounds >= _MOST_FAILED_ROUNDS:
