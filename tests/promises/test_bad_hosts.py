@@ -45,6 +45,11 @@ def grid(top, command, settings=""):
     """
 
 
+def small_packs(project):
+    """Settings with which a pack, if there are any, fits on every host."""
+    return {"pack": {"cpus": 1}} if "pack" in project.backend.site else {}
+
+
 def hosts_of(project, task):
     return [attempt["node"] for attempt in project.record(task).get("history", [])]
 
@@ -76,7 +81,7 @@ def test_a_host_on_which_the_runner_cannot_start_is_found_by_trying_another(clus
     cluster.write("broken/sitecustomize.py", BROKEN_PYTHON % bad)
     cluster.env["PYTHONPATH"] = str(cluster.root / "broken")
     if cluster.backend.name == "oar":
-        cluster.site(oar={"properties": "host = 'cpu1' OR host = 'spot1'"})
+        cluster.site(oar={"properties": "host = 'cpu1' OR host = 'spot1'"}, **small_packs(cluster))
     cluster.grid(grid("replicas: 3\n        experiments: {a: {}}", "true"))
     text = cluster.snakemake().err
     when = "it ran any task" if "pack" in cluster.backend.site else "its runner began"
@@ -96,8 +101,7 @@ def test_a_bug_that_fails_everywhere_blames_no_host_and_costs_one_more_attempt_a
 def test_a_retry_goes_to_another_host_unless_there_is_none(cluster):
     first, _ = HOSTS[cluster.backend.name]
     command = "[ $attempt = 2 ]"
-    packs = {"pack": {"cpus": 1}} if "pack" in cluster.backend.site else {}  # for any host
-    cluster.site(**packs)
+    cluster.site(**small_packs(cluster))
     cluster.grid(grid("experiments: {a: {}}", command, "retries: 1"))
     cluster.snakemake()
     assert len(set(hosts_of(cluster, "train/a.0"))) == 2
@@ -107,7 +111,7 @@ def test_a_retry_goes_to_another_host_unless_there_is_none(cluster):
         "oar": {"properties": "host = 'gpu1'"},
         "pool": {"hosts": {"gpu1": "all"}},
     }
-    cluster.site(**{cluster.backend.name: only_there[cluster.backend.name]}, **packs)
+    cluster.site(**{cluster.backend.name: only_there[cluster.backend.name]}, **small_packs(cluster))
     cluster.edit("a: {}", "b: {params: {x: 1}}")
     cluster.edit(command, f"{command} # {{x}}")
     cluster.snakemake()
