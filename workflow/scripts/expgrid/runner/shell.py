@@ -6,6 +6,7 @@ import shlex
 
 from expgrid.runner.signals import STOP_SIGNALS
 from expgrid.store.execution import Execution
+from expgrid.store.patience import OUTAGE_SECONDS
 from expgrid.store.record_schema import TaskFile
 
 # Notes in the command's log, which `runner.aftermath` reads: it is all that comes back from
@@ -39,7 +40,7 @@ def leader_script(shell: str) -> str:
     """The leader waits for the runner's word, so no command runs unrecorded.
 
     It writes down an exit status that came before any warning, so the result counts even if the
-    runner has been killed.
+    runner has been killed. Nobody else knows the status then, so it outlasts an outage for that.
     """
     return f"""
 trap 'warned=1' {" ".join(STOP_SIGNALS)}
@@ -49,7 +50,12 @@ export EXPGRID_FAMILY
 {shell} -c "$1" </dev/null
 status=$?
 [ -z "$warned" ] || {{ {_TELL_IF_UNTOLD}; exit 143; }}
-echo "$status" >"$2"
+tries={OUTAGE_SECONDS}
+until echo "$status" >"$2"; do
+    exec 2>/dev/null
+    if kill -0 "$PPID" || [ $((tries -= 1)) = 0 ]; then break; fi
+    sleep 1
+done
 exit "$status"
 """
 
